@@ -1,0 +1,8 @@
+"""Heads: each is fitted to the support set alone, and answers for one image at a time."""
+
+from fewshot_core.heads.head import FitHead
+from fewshot_core.heads.mlp import fit_mlp
+from fewshot_core.heads.prototype import fit_prototypes
+
+DEFAULT_HEAD = "mlp"
+HEADS: dict[str, FitHead] = {"mlp": fit_mlp, "prototype": fit_prototypes}

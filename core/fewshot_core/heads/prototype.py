@@ -1,0 +1,30 @@
+"""The `prototype` head: the class whose mean example is nearest (Snell et al., 2017)."""
+
+import numpy as np
+
+from fewshot_core.heads.head import Head
+from fewshot_core.heads.temperature import choose_sharpness
+from fewshot_core.support import Support
+
+_USUAL_SHARPNESS = 3.0
+
+
+def fit_prototypes(support: Support) -> Head:
+    centre = support.weights @ support.features
+    centred = support.features - centre
+    lengths = np.square(centred).sum(axis=1)
+    variance = max(support.weights @ lengths, 1e-12)
+    prototypes = (support.one_hot / support.counts).T @ centred  # [ways, features]
+
+    # Minus the squared distance, less the query's own length, which every class shares.
+    weight = 2 * prototypes.T / variance
+    bias = -np.square(prototypes).sum(axis=1) / variance
+
+    # Without it, an example's own prototype lies count / (count - 1) times as far away.
+    held_out = centred @ weight + bias - lengths[:, np.newaxis] / variance
+    count = support.counts[support.classes]
+    held_out[np.arange(len(count)), support.classes] *= (count / np.maximum(count - 1, 1)) ** 2
+    sharpness = choose_sharpness(held_out, support, _USUAL_SHARPNESS)
+    return Head(
+        sharpness * weight, sharpness * (bias - centre @ weight), np.zeros((0, support.ways))
+    )
