@@ -1,0 +1,1 @@
+"""Weights to checked ONNX bundles, without PyTorch. Internal: use `fewshot export`."""

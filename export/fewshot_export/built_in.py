@@ -1,0 +1,87 @@
+"""Ready-made backbones: fetched from the hub, converted once and kept in a cache."""
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from fewshot_core.bundle import Preprocessing
+from fewshot_core.errors import SetupError
+
+_CONVERTER_VERSION = 1  # raise it when the graphs change, so that caches are built again
+
+_log = logging.getLogger("fewshot")
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    repository: str
+    size: int
+
+
+DEFAULT_BACKBONE = "dinov2-small"
+BUILT_IN = {
+    DEFAULT_BACKBONE: BuiltIn("facebook/dinov2-small", 168),
+    "dinov2-small-224": BuiltIn("facebook/dinov2-small", 224),
+}
+
+
+def find_bundle(name_or_folder: str) -> tuple[str, Path]:
+    """A backbone's name and bundle. A built-in name wins over a folder; `./name` is a folder."""
+    if name := built_in_name(name_or_folder):
+        return name, _cached_bundle(name)
+    folder = Path(os.path.abspath(Path(name_or_folder).expanduser()))  # keeps a link's own name
+    if not folder.is_dir():
+        raise SetupError(
+            f"The backbone {name_or_folder!r} is neither a bundle's folder nor one of "
+            f"{', '.join(BUILT_IN)}."
+        )
+    return folder.name, folder
+
+
+def built_in_name(name: str) -> str | None:
+    short = name.removeprefix("facebook/")
+    return short if short in BUILT_IN else None
+
+
+def export_built_in(name: str, out: Path) -> None:
+    # Imported here because a start from the cache needs none of them.
+    from safetensors.numpy import load_file
+
+    from fewshot_export.dinov2 import Dinov2
+    from fewshot_export.writer import Source, check_images, write_bundle
+
+    model = BUILT_IN[name]
+    network = Dinov2(load_file(_download(name)), model.size)
+    source = Source(network, model.repository, Preprocessing(model.size), check_images(model.size))
+    write_bundle(source, out)
+
+
+def _cached_bundle(name: str) -> Path:
+    cache = Path(os.environ.get("FEWSHOT_CACHE_DIR") or user_cache_path("fewshot"))
+    bundle = cache / f"bundles-{_CONVERTER_VERSION}" / name
+    if not bundle.exists():
+        bundle.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(bundle.with_name(f"{name}.lock")):
+            if not bundle.exists():  # another process may have made it while we waited
+                _log.info("Preparing %s in %s. This happens once.", name, bundle)
+                export_built_in(name, bundle)
+    return bundle
+
+
+def _download(name: str) -> str:
+    from httpx2 import HTTPError
+    from huggingface_hub import hf_hub_download
+
+    repository = BUILT_IN[name].repository
+    try:
+        return hf_hub_download(repository, "model.safetensors")
+    except (OSError, HTTPError) as error:
+        raise SetupError(
+            f"{repository} could not be downloaded from huggingface.co ({type(error).__name__}). "
+            f"On a machine with a network run `fewshot export {name} --out {name}`, copy that "
+            f"folder here, and pass `--backbone ./{name}`."
+        ) from error

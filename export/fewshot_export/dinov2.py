@@ -1,0 +1,114 @@
+"""DINOv2's weights, as the hub stores them, to a graph that reads several depths."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import isqrt
+
+import numpy as np
+import onnx
+
+from fewshot_core.bundle import FeaturePart, Precision
+from fewshot_export.graph import Array, GraphWriter, LayerNorm, Linear, Value
+from fewshot_export.transformer import IMAGENET_DEVIATION, IMAGENET_MEAN, Block, write_block
+
+DEPTHS = (6, 8, 10, 12)
+_HEAD_WIDTH = 64
+_EPSILON = 1e-6
+
+
+@dataclass(frozen=True)
+class Dinov2:
+    weights: Mapping[str, Array]
+    size: int
+
+    @property
+    def parts(self) -> tuple[FeaturePart, ...]:
+        return tuple(
+            FeaturePart(f"{token}@{depth}", self._width)
+            for depth in DEPTHS
+            for token in ("patches", "class")
+        )
+
+    def graph(self, precision: Precision) -> onnx.ModelProto:
+        graph = GraphWriter(precision)
+        tokens = self._write_stem(graph)
+        features = []
+        for depth in range(1, max(DEPTHS) + 1):
+            tokens = write_block(graph, tokens, self._block(f"encoder.layer.{depth - 1}"))
+            if depth in DEPTHS:
+                normed = graph.layer_norm(tokens, self._norm("layernorm"))
+                first, patches = graph.op_with_outputs(
+                    2, "Split", normed, [1, self._grid**2], axis=1
+                )
+                features += [graph.op("ReduceMean", patches, [1]), first]  # [batch, 1, width] each
+        joined = graph.op("Flatten", graph.op("Concat", *features, axis=1))
+        return graph.finish(joined, self.size, len(features) * self._width)
+
+    @property
+    def _kernel(self) -> Array:
+        """[patch, patch, 3, width]"""
+        return self.weights["embeddings.patch_embeddings.projection.weight"].transpose(2, 3, 1, 0)
+
+    @property
+    def _width(self) -> int:
+        return int(self._kernel.shape[-1])
+
+    @property
+    def _grid(self) -> int:
+        return self.size // len(self._kernel)
+
+    def _write_stem(self, graph: GraphWriter) -> Value:
+        """Patches never overlap, so the convolution and the normalisation are one product."""
+        grid, patch = self._grid, len(self._kernel)
+        kernel = self._kernel / np.array(IMAGENET_DEVIATION)[:, np.newaxis]
+        bias = self.weights["embeddings.patch_embeddings.projection.bias"]
+        bias = bias - np.einsum("ijcw,c->w", kernel, IMAGENET_MEAN)
+        rows = graph.op("Reshape", graph.pixels(), [0, grid, patch, grid, patch * 3])
+        patches = graph.op("Transpose", rows, perm=[0, 1, 3, 2, 4])
+        patches = graph.op("Reshape", patches, [0, grid**2, -1])
+        patches = graph.op("Div", patches, np.array(255.0))
+        tokens = graph.op("MatMul", patches, kernel.reshape(-1, self._width))
+        positions = self.weights["embeddings.position_embeddings"][0]
+        first = positions[:1] + self.weights["embeddings.cls_token"][0]
+        offsets = np.concatenate([first, _resize_positions(positions[1:], grid) + bias])
+        return graph.op("Add", graph.op("Pad", tokens, [0, 1, 0, 0, 0, 0]), offsets)
+
+    def _block(self, name: str) -> Block:
+        qkv = [self._linear(f"{name}.attention.attention.{n}") for n in ("query", "key", "value")]
+        gains = [self.weights[f"{name}.layer_scale{n}.lambda1"] for n in (1, 2)]
+        return Block(
+            heads=self._width // _HEAD_WIDTH,
+            attention_norm=self._norm(f"{name}.norm1"),
+            qkv=Linear(*(np.concatenate(arrays, axis=-1) for arrays in zip(*qkv, strict=True))),
+            projection=self._linear(f"{name}.attention.output.dense").scaled(gains[0]),
+            mlp_norm=self._norm(f"{name}.norm2"),
+            expand=self._linear(f"{name}.mlp.fc1"),
+            contract=self._linear(f"{name}.mlp.fc2").scaled(gains[1]),
+        )
+
+    def _linear(self, name: str) -> Linear:
+        return Linear(self.weights[f"{name}.weight"].T, self.weights[f"{name}.bias"])
+
+    def _norm(self, name: str) -> LayerNorm:
+        return LayerNorm(self.weights[f"{name}.weight"], self.weights[f"{name}.bias"], _EPSILON)
+
+
+def _resize_positions(positions: Array, grid: int) -> Array:
+    """[stored², width] to [grid², width]."""
+    stored = isqrt(len(positions))
+    resize = _bicubic_matrix(stored, grid)
+    square = positions.reshape(stored, stored, -1)
+    resized: Array = np.einsum("ai,bj,ijw->abw", resize, resize, square, optimize=True)
+    return resized.reshape(grid**2, -1)
+
+
+def _bicubic_matrix(before: int, after: int) -> Array:
+    """PyTorch's bicubic: a = -0.75, no antialiasing, edges repeated. Pillow's differs."""
+    a = -0.75
+    centres = (np.arange(after)[:, np.newaxis] + 0.5) * before / after - 0.5
+    taps = np.floor(centres).astype(int) + np.arange(-1, 3)  # [after, 4]
+    d = np.abs(centres - taps)
+    weights = np.where(d <= 1, ((a + 2) * d - (a + 3)) * d**2 + 1, a * (((d - 5) * d + 8) * d - 4))
+    matrix = np.zeros((after, before))
+    np.add.at(matrix, (np.arange(after)[:, np.newaxis], taps.clip(0, before - 1)), weights)
+    return matrix

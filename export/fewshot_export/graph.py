@@ -1,0 +1,107 @@
+"""A small writer of ONNX graphs, which hides how each precision multiplies matrices."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+from fewshot_core.bundle import INPUT, OUTPUT, Precision
+
+Array = NDArray[Any]
+Value = str  # a tensor's name in the graph
+
+OPSET = 20
+IR_VERSION = 10
+RUNTIME_DOMAIN = "com.microsoft"  # ONNX Runtime's own fused operators
+
+
+class Linear(NamedTuple):
+    weight: Array  # [inputs, outputs]
+    bias: Array  # [outputs]
+
+    def scaled(self, gain: Array) -> "Linear":
+        return Linear(self.weight * gain, self.bias * gain)
+
+
+class LayerNorm(NamedTuple):
+    gain: Array
+    bias: Array
+    epsilon: float
+
+
+class GraphWriter:
+    def __init__(self, precision: Precision) -> None:
+        self._precision = precision
+        self._float = np.dtype(np.float16 if precision == "fp16" else np.float32)
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[TensorProto] = []
+
+    def op(self, kind: str, *inputs: Value | Array | Sequence[int], **attributes: Any) -> Value:
+        return self.op_with_outputs(1, kind, *inputs, **attributes)[0]
+
+    def op_with_outputs(
+        self, count: int, kind: str, *inputs: Value | Array | Sequence[int], **attributes: Any
+    ) -> list[Value]:
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        outputs = [f"{kind}_{len(self._nodes)}_{n}" for n in range(count)]
+        self._nodes.append(helper.make_node(kind, names, outputs, outputs[0], **attributes))
+        return outputs
+
+    def pixels(self) -> Value:
+        """The input as floats from 0 to 255, [batch, size, size, 3]."""
+        return self.op("Cast", INPUT, to=helper.np_dtype_to_tensor_dtype(self._float))
+
+    def linear(self, x: Value, layer: Linear) -> Value:
+        if self._precision != "int8":
+            return self.op("Add", self.op("MatMul", x, layer.weight), layer.bias)
+        weight, scale = quantise(layer.weight)
+        no_zero_point = ""
+        return self.op(
+            "DynamicQuantizeMatMul",
+            x,
+            weight,
+            scale,
+            no_zero_point,
+            layer.bias,
+            domain=RUNTIME_DOMAIN,
+        )
+
+    def layer_norm(self, x: Value, norm: LayerNorm) -> Value:
+        return self.op("LayerNormalization", x, norm.gain, norm.bias, epsilon=norm.epsilon)
+
+    def finish(self, features: Value, size: int, feature_size: int) -> onnx.ModelProto:
+        self._nodes.append(helper.make_node("Cast", [features], [OUTPUT], to=TensorProto.FLOAT))
+        graph = helper.make_graph(
+            self._nodes,
+            "backbone",
+            [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", size, size, 3])],
+            [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", feature_size])],
+            self._constants,
+        )
+        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(RUNTIME_DOMAIN, 1)]
+        return helper.make_model(
+            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="fewshot"
+        )
+
+    def _constant(self, values: Array | Sequence[int]) -> Value:
+        array = values if isinstance(values, np.ndarray) else np.array(values, dtype=np.int64)
+        if array.dtype.kind == "f":
+            array = array.astype(self._float)
+        name = f"constant_{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(array, name))
+        return name
+
+
+def quantise(weight: Array) -> tuple[NDArray[np.int8], Array]:
+    """int8 weights and a scale for each output.
+
+    x86 without VNNI adds each two neighbouring products in 16 bits, and saturates. Keeping every
+    such pair of weights within 128 rules that out, and loses less than the usual 7-bit range.
+    """
+    pair_sums = np.add.reduceat(weight, np.arange(0, len(weight), 2))
+    largest = np.maximum(np.abs(weight).max(axis=0), np.abs(pair_sums).max(axis=0))
+    scale = np.where(largest > 0, largest / 127, 1)
+    return np.round(weight / scale).astype(np.int8), scale
