@@ -1,0 +1,15 @@
+"""Failures that only a server has."""
+
+from fewshot_core.errors import FewshotError
+
+
+class NotFoundError(FewshotError):
+    """No such episode or example, or it is another owner's."""
+
+
+class ConflictError(FewshotError):
+    """The request is well formed, but the episode's present state rules it out."""
+
+
+class BusyError(FewshotError):
+    """The same request may succeed in a moment."""

@@ -1,0 +1,48 @@
+"""Classifying images."""
+
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Form
+
+from fewshot_core.embedding import prediction_rows
+from fewshot_server.errors import ConflictError
+from fewshot_server.forms import PredictForm
+from fewshot_server.routes.dependencies import MULTIPART, TheEngine, TheStore
+from fewshot_server.schemas import Prediction, Predictions
+from fewshot_server.uploads import read_images
+
+router = APIRouter(tags=["episodes"])
+
+
+@router.post("/episodes/{episode_id}/predict")
+async def predict(
+    episode_id: str,
+    form: Annotated[PredictForm, Form(media_type=MULTIPART)],
+    engine: TheEngine,
+    store: TheStore,
+) -> Predictions:
+    """Label images, in upload order or by path for a zip. The images are not stored."""
+    episode, classifier = await engine.classifier(store, episode_id)
+    if form.revision not in (None, episode.revision):
+        raise ConflictError(
+            f"The episode is at revision {episode.revision}, not {form.revision}. Read it again, "
+            "or leave `revision` out."
+        )
+    images = await to_thread.run_sync(read_images, form, engine.limits)
+    embedded = await engine.embedder.embed(
+        images.files, engine.view_of(episode), skip_bad=form.on_error == "skip"
+    )
+    propagation = form.propagation or episode.propagation
+
+    def answer() -> list[Prediction]:
+        rows = prediction_rows(classifier, embedded, propagation, form.top_k)
+        return [Prediction(**row) for row in rows]
+
+    return Predictions(
+        episode_id=episode.id,
+        revision=episode.revision,
+        propagation=propagation,
+        predictions=await engine.compute(answer),
+        warnings=images.warnings,
+    )

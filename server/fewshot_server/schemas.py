@@ -1,0 +1,82 @@
+"""The JSON that the server returns."""
+
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, Field
+
+Item = TypeVar("Item")
+
+
+class ClassCount(BaseModel):
+    label: str
+    count: int
+
+
+class Episode(BaseModel):
+    id: str
+    name: str | None
+    revision: int = Field(description="Starts at 1 and rises with every change.")
+    backbone: str
+    head: str
+    propagation: str
+    crop: str | None
+    classes: list[ClassCount]
+    warnings: list[str]
+    created_at: datetime
+    expires_at: datetime | None
+
+
+class Example(BaseModel):
+    id: str
+    filename: str
+    label: str
+    sha256: str
+
+
+class EpisodeWithAdded(Episode):
+    added: list[Example]
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None = Field(description="Pass it as `cursor` for the next page.")
+
+
+class Prediction(BaseModel):
+    index: int
+    filename: str
+    label: str | None = None
+    confidence: float | None = None
+    probabilities: dict[str, float] = Field({}, description="The most probable class first.")
+    error: str | None = Field(None, description="Why the image was skipped.")
+
+
+class Predictions(BaseModel):
+    episode_id: str
+    revision: int
+    propagation: str
+    predictions: list[Prediction]
+    warnings: list[str]
+
+
+class BackboneInfo(BaseModel):
+    name: str
+    default: bool
+    input_size: int
+    feature_size: int
+    precision: str
+    execution_provider: str
+    origin: str
+    fingerprint: str
+
+
+class Health(BaseModel):
+    status: str
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str

@@ -1,0 +1,57 @@
+"""The server's settings. Each is a `fewshot serve` flag and a `FEWSHOT_*` variable."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Literal
+
+from platformdirs import user_data_path
+from pydantic import Field, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from fewshot_core.bundle import Precision
+from fewshot_core.hardware import usable_cores
+from fewshot_core.limits import MEGABYTE, Limits
+from fewshot_core.onnx_session import Device
+from fewshot_export.built_in import DEFAULT_BACKBONE
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FEWSHOT_", env_ignore_empty=True, frozen=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    allow_unauthenticated: bool = False
+    data_dir: Path = Field(default_factory=lambda: user_data_path("fewshot"))
+    backbone: Annotated[list[str], NoDecode] = Field([DEFAULT_BACKBONE], min_length=1)
+    device: Device = "auto"
+    precision: Precision | Literal["auto"] = "auto"
+    workers: int = Field(default_factory=usable_cores, ge=1)
+
+    max_queued_images: int = Field(4_000, ge=1)
+    pixel_budget: int = Field(100_000_000, ge=1)
+    embedding_cache_bytes: int = Field(64 * MEGABYTE, ge=0)
+    classifier_cache_bytes: int = Field(128 * MEGABYTE, ge=0)
+
+    max_image_bytes: int = Field(Limits.max_image_bytes, ge=1)
+    max_image_pixels: int = Field(Limits.max_image_pixels, ge=1)
+    max_request_bytes: int = Field(Limits.max_request_bytes, ge=1)
+    max_request_images: int = Field(Limits.max_request_images, ge=1)
+    max_classes: int = Field(Limits.max_classes, ge=2)
+    max_examples: int = Field(Limits.max_examples, ge=2)
+    max_label_length: int = Field(Limits.max_label_length, ge=1)
+
+    @field_validator("backbone", mode="before")
+    @classmethod
+    def _split_on_commas(cls, value: object) -> object:
+        if isinstance(value, str):
+            return [name.strip() for name in value.split(",") if name.strip()]
+        return value
+
+    @field_validator("data_dir")
+    @classmethod
+    def _expand_home(cls, folder: Path) -> Path:
+        return folder.expanduser()
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(**{field.name: getattr(self, field.name) for field in fields(Limits)})

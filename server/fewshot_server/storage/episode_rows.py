@@ -1,0 +1,97 @@
+"""Queries on one owner's episodes."""
+
+import uuid
+from collections import Counter
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, delete, insert, or_, select, update
+
+from fewshot_core.labels import label_warnings
+from fewshot_server.errors import NotFoundError
+from fewshot_server.schemas import ClassCount, Episode, Page
+from fewshot_server.storage.example_rows import ExampleRows
+from fewshot_server.storage.paging import read_page
+from fewshot_server.storage.tables import episodes
+
+
+@dataclass(frozen=True)
+class EpisodeRow:
+    id: str
+    name: str | None
+    revision: int
+    backbone: str
+    head: str
+    propagation: str
+    crop: str | None
+    created_at: datetime
+    expires_at: datetime | None
+
+
+_COLUMNS = [episodes.c[field.name] for field in fields(EpisodeRow)]
+
+
+class EpisodeRows:
+    """Another owner's episode, or an expired one, does not exist here."""
+
+    def __init__(self, connection: Connection, owner: str) -> None:
+        self.connection = connection
+        self.owner = owner
+        self._moment = datetime.now(UTC)  # fixed, so that nothing expires within a transaction
+
+    def get(self, episode_id: str) -> EpisodeRow:
+        query = select(*_COLUMNS).where(self._visible(), episodes.c.id == episode_id)
+        if (row := self.connection.execute(query).first()) is None:
+            raise NotFoundError(
+                f"There is no episode {episode_id[:64]!r}; it may have been deleted or have "
+                "expired. GET /episodes lists those there are."
+            )
+        return EpisodeRow(*row)
+
+    def examples(self, episode_id: str) -> ExampleRows:
+        return ExampleRows(self.connection, self.get(episode_id).id)
+
+    def describe(self, episode_id: str) -> Episode:
+        row = self.get(episode_id)
+        examples = ExampleRows(self.connection, episode_id).all()
+        counts = sorted(Counter(example.label for example in examples).items())
+        classes = [ClassCount(label=label, count=count) for label, count in counts]
+        warnings = label_warnings((each.filename, each.label, each.sha256) for each in examples)
+        return Episode(**vars(row), classes=classes, warnings=warnings)
+
+    def page(self, limit: int, cursor: str | None) -> Page[Episode]:
+        query = select(episodes.c.id).where(self._visible())
+        rows, next_cursor = read_page(self.connection, query, episodes.c.serial, limit, cursor)
+        return Page(items=[self.describe(row.id) for row in rows], next_cursor=next_cursor)
+
+    def create(self, ttl_seconds: int | None, **options: str | None) -> str:
+        episode_id = uuid.uuid4().hex
+        times = {"created_at": datetime.now(UTC), "expires_at": _expiry(ttl_seconds)}
+        identity = {"id": episode_id, "owner": self.owner, "revision": 1}
+        self.connection.execute(insert(episodes), {**identity, **times, **options})
+        return episode_id
+
+    def revise(self, episode_id: str, **changes: Any) -> None:
+        """Raise the revision, and change any options with it."""
+        if "ttl_seconds" in changes:
+            changes["expires_at"] = _expiry(changes.pop("ttl_seconds"))
+        statement = update(episodes).where(episodes.c.id == self.get(episode_id).id)
+        self.connection.execute(statement.values(revision=episodes.c.revision + 1, **changes))
+
+    def delete(self, episode_id: str) -> EpisodeRow:
+        row = self.get(episode_id)
+        self.connection.execute(delete(episodes).where(episodes.c.id == episode_id))
+        return row
+
+    def _visible(self) -> ColumnElement[bool]:
+        unexpired = or_(episodes.c.expires_at.is_(None), episodes.c.expires_at > self._moment)
+        return (episodes.c.owner == self.owner) & unexpired
+
+
+def delete_expired_episodes(connection: Connection) -> None:
+    connection.execute(delete(episodes).where(episodes.c.expires_at <= datetime.now(UTC)))
+
+
+def _expiry(ttl_seconds: int | None) -> datetime | None:
+    return datetime.now(UTC) + timedelta(seconds=ttl_seconds) if ttl_seconds else None

@@ -1,0 +1,102 @@
+"""Queries on one episode's examples, with their images and embeddings."""
+
+import uuid
+from collections.abc import Mapping
+
+import numpy as np
+from sqlalchemy import Connection, bindparam, delete, func, insert, literal, select, update
+
+from fewshot_core.backbone import Embedding
+from fewshot_core.sources.files import ImageFile
+from fewshot_server.errors import NotFoundError
+from fewshot_server.schemas import Example, Page
+from fewshot_server.storage.paging import read_page
+from fewshot_server.storage.tables import embeddings, examples, images
+
+_VECTOR = np.dtype("<f4")
+
+
+class ExampleRows:
+    def __init__(self, connection: Connection, episode_id: str) -> None:
+        self._connection = connection
+        self._episode_id = episode_id
+        self._ours = examples.c.episode_id == episode_id
+        self._query = select(*(examples.c[name] for name in Example.model_fields)).where(self._ours)
+
+    def all(self) -> list[Example]:
+        rows = self._connection.execute(self._query.order_by(examples.c.serial))
+        return [Example(**row) for row in rows.mappings()]
+
+    def page(self, limit: int, cursor: str | None) -> Page[Example]:
+        rows, after = read_page(self._connection, self._query, examples.c.serial, limit, cursor)
+        return Page(items=[Example(**row._asdict()) for row in rows], next_cursor=after)
+
+    def get(self, example_id: str) -> Example:
+        row = self._connection.execute(self._query.where(examples.c.id == example_id)).first()
+        if row is None:
+            raise NotFoundError(
+                f"The episode has no example {example_id[:64]!r}. "
+                f"GET /episodes/{self._episode_id}/examples lists those it has."
+            )
+        return Example(**row._asdict())
+
+    def image(self, example_id: str) -> bytes:
+        query = select(images.c.content).where(images.c.example_id == self.get(example_id).id)
+        content: bytes = self._connection.execute(query).scalar_one()
+        return content
+
+    def count(self) -> tuple[int, int]:
+        """How many examples, and how many classes."""
+        query = select(func.count(), func.count(examples.c.label.distinct())).where(self._ours)
+        count, classes = self._connection.execute(query).one()
+        return count, classes
+
+    def add(
+        self, file: ImageFile, label: str, sha256: str, key: str, embedding: Embedding
+    ) -> Example:
+        example = Example(id=uuid.uuid4().hex, filename=file.name, label=label, sha256=sha256)
+        self._insert(example)
+        self._connection.execute(insert(images), {"example_id": example.id, "content": file.read()})
+        vector = embedding.astype(_VECTOR).tobytes()
+        self._connection.execute(
+            insert(embeddings), {"example_id": example.id, "key": key, "vector": vector}
+        )
+        return example
+
+    def copy_from(self, original: "ExampleRows") -> None:
+        for example in original.all():
+            copy = example.model_copy(update={"id": uuid.uuid4().hex})
+            self._insert(copy)
+            for table in (images, embeddings):
+                _, *payload = table.columns
+                rows = select(literal(copy.id), *payload).where(table.c.example_id == example.id)
+                self._connection.execute(insert(table).from_select(list(table.columns), rows))
+
+    def relabel(self, labels: Mapping[str, str]) -> None:
+        """`labels` maps example ids to their new labels."""
+        statement = update(examples).where(self._ours, examples.c.id == bindparam("example_id"))
+        if changes := [{"example_id": each, "label": label} for each, label in labels.items()]:
+            self._connection.execute(statement, changes)
+
+    def remove(self, example_id: str) -> None:
+        self._connection.execute(delete(examples).where(examples.c.id == self.get(example_id).id))
+
+    def embeddings(self, key: str) -> dict[str, Embedding]:
+        """By example id, for those examples whose embedding was made the way `key` names."""
+        query = select(examples.c.id, embeddings.c.vector).join(embeddings)
+        rows = self._connection.execute(query.where(self._ours, embeddings.c.key == key))
+        return {example_id: np.frombuffer(vector, _VECTOR) for example_id, vector in rows}
+
+    def replace_embeddings(self, key: str, vectors: Mapping[str, Embedding]) -> None:
+        statement = update(embeddings).where(embeddings.c.example_id == bindparam("example"))
+        changes = [
+            {"example": example_id, "key": key, "vector": vector.astype(_VECTOR).tobytes()}
+            for example_id, vector in vectors.items()
+        ]
+        if changes:
+            self._connection.execute(statement, changes)
+
+    def _insert(self, example: Example) -> None:
+        self._connection.execute(
+            insert(examples), {"episode_id": self._episode_id, **vars(example)}
+        )

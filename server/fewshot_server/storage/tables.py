@@ -1,0 +1,109 @@
+"""The schema as the newest migration leaves it."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """SQLite forgets time zones, so every time is stored as UTC without one."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value.astimezone(UTC).replace(tzinfo=None) if value else None
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value.replace(tzinfo=UTC) if value else None
+
+
+_Serial = BigInteger().with_variant(Integer, "sqlite")  # SQLite counts up only an INTEGER
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+episodes = Table(
+    "episodes",
+    metadata,
+    Column("serial", _Serial, primary_key=True),  # orders lists, and is their cursor
+    Column("id", String(32), nullable=False, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("name", Text),
+    Column("revision", Integer, nullable=False),
+    Column("backbone", Text, nullable=False),
+    Column("head", Text, nullable=False),
+    Column("propagation", Text, nullable=False),
+    Column("crop", Text),
+    Column("created_at", UtcTime, nullable=False),
+    Column("expires_at", UtcTime, index=True),
+    Index(None, "owner", "serial"),
+)
+
+examples = Table(
+    "examples",
+    metadata,
+    Column("serial", _Serial, primary_key=True),
+    Column("id", String(32), nullable=False, unique=True),
+    Column("episode_id", String(32), ForeignKey("episodes.id", ondelete="CASCADE"), nullable=False),
+    Column("filename", Text, nullable=False),
+    Column("label", Text, nullable=False),
+    Column("sha256", String(64), nullable=False),
+    Index(None, "episode_id", "serial"),
+)
+
+images = Table(
+    "images",
+    metadata,
+    Column(
+        "example_id", String(32), ForeignKey("examples.id", ondelete="CASCADE"), primary_key=True
+    ),
+    Column("content", LargeBinary, nullable=False),
+)
+
+embeddings = Table(
+    "embeddings",
+    metadata,
+    Column(
+        "example_id", String(32), ForeignKey("examples.id", ondelete="CASCADE"), primary_key=True
+    ),
+    Column("key", String(32), nullable=False),  # `Backbone.embedding_key`
+    Column("vector", LargeBinary, nullable=False),  # little-endian float32
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("request_hash", String(64), nullable=False),
+    Column(
+        "episode_id",
+        String(32),
+        ForeignKey("episodes.id", ondelete="CASCADE"),
+        nullable=False,
+        index=True,
+    ),
+    Column("reply", Text, nullable=False),
+    Column("created_at", UtcTime, nullable=False, index=True),
+)
