@@ -1,0 +1,1 @@
+"""Speed and accuracy beside peers. They are not part of the installed package."""

@@ -1,0 +1,30 @@
+"""The client of a fewshot server.
+
+>>> with Client("http://localhost:8000") as client:  # doctest: +SKIP
+...     episode = client.create_episode("examples/")
+...     for prediction in episode.predict("incoming/"):
+...         print(prediction.filename, prediction.label, prediction.confidence)
+"""
+
+from fewshot._async import AsyncClient, AsyncEpisode
+from fewshot._errors import APIError, ConflictError, NotFoundError, TransportError
+from fewshot._models import Backbone, ClassCount, Example, Prediction
+from fewshot._sync import Client, Episode
+from fewshot_core.errors import FewshotError, InputError
+
+__all__ = [
+    "APIError",
+    "AsyncClient",
+    "AsyncEpisode",
+    "Backbone",
+    "ClassCount",
+    "Client",
+    "ConflictError",
+    "Episode",
+    "Example",
+    "FewshotError",
+    "InputError",
+    "NotFoundError",
+    "Prediction",
+    "TransportError",
+]

@@ -1,0 +1,226 @@
+"""What can be done with an episode, as flows."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from datetime import datetime
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack
+
+from fewshot._errors import APIError
+from fewshot._flow import Caller, Flow, form, route
+from fewshot._inputs import (
+    ExampleSource,
+    ImageSource,
+    gather_examples,
+    gather_images,
+    names_a_collection,
+)
+from fewshot._models import ClassCount, Example, Prediction
+from fewshot_core.errors import InputError
+from fewshot_core.sources.files import Examples, ImageFile
+from fewshot_core.sources.parts import PART_IMAGES, split_into_parts
+
+Progress: TypeAlias = Callable[[int, int], object]  # images done, and in all
+CropBox: TypeAlias = str | Sequence[float]
+
+AnyEpisode = TypeVar("AnyEpisode", bound="EpisodeFlows")
+
+log = logging.getLogger("fewshot")
+
+
+class Changes(TypedDict, total=False):
+    name: str | None
+    backbone: str
+    head: str
+    propagation: str
+    crop: CropBox | None
+    ttl_seconds: int | None
+    rename_classes: Mapping[str, str]
+
+
+def crop_text(crop: CropBox | None) -> str | None:
+    return crop if crop is None or isinstance(crop, str) else ",".join(map(str, crop))
+
+
+def examples_form(examples: Examples, part: slice, **fields: object) -> dict[str, Any]:
+    contents = [(file.name, file.read()) for file in examples.files[part]]
+    return form(contents, labels=examples.labels[part], **fields)
+
+
+class EpisodeFlows:
+    """The attributes are those of the server's last reply; every change renews them."""
+
+    id: str
+    name: str | None
+    revision: int
+    backbone: str
+    head: str
+    propagation: str
+    crop: str | None
+    classes: list[ClassCount]
+    warnings: list[str]
+    created_at: datetime
+    expires_at: datetime | None
+
+    def __init__(self, caller: Caller, http: Any, reply: Mapping[str, Any]) -> None:
+        self._caller = caller
+        self._http = http
+        self._renew(reply)
+
+    def __repr__(self) -> str:
+        classes = {each.label: each.count for each in self.classes}
+        return f"<{type(self).__name__} {self.id} revision={self.revision} classes={classes}>"
+
+    def _renew(self, reply: Mapping[str, Any]) -> None:
+        for name in (
+            "id",
+            "name",
+            "revision",
+            "backbone",
+            "head",
+            "propagation",
+            "crop",
+            "warnings",
+        ):
+            setattr(self, name, reply[name])
+        self.classes = [ClassCount._from_json(each) for each in reply["classes"]]
+        self.created_at = datetime.fromisoformat(reply["created_at"])
+        self.expires_at = reply["expires_at"] and datetime.fromisoformat(reply["expires_at"])
+
+    def _route(self, *levels: str) -> str:
+        return route("episodes", self.id, *levels)
+
+    def _example_route(self, example: Example | str, *levels: str) -> str:
+        return self._route("examples", example if isinstance(example, str) else example.id, *levels)
+
+    def _refresh(self) -> Flow[None]:
+        """Read the episode again."""
+        self._renew((yield from self._caller.json("GET", self._route())))
+
+    def _update(self, **changes: Unpack[Changes]) -> Flow[None]:
+        """Change options, or rename and merge classes. None clears a name, crop or time to live."""
+        body: dict[str, Any] = dict(changes)
+        if "crop" in changes:
+            body["crop"] = crop_text(changes["crop"])
+        if "rename_classes" in changes:
+            body["rename_classes"] = dict(changes["rename_classes"])
+        self._renew((yield from self._caller.json("PATCH", self._route(), json=body)))
+
+    def _copy(self, name: str | None, ttl_seconds: int | None) -> Flow[Any]:
+        body = {"ttl_seconds": ttl_seconds} | ({} if name is None else {"name": name})
+        return self._caller.create(self._route("copy"), json=body)
+
+    def _delete(self) -> Flow[None]:
+        """Delete the episode and its examples."""
+        yield from self._caller.send("DELETE", self._route())
+
+    def _examples(self) -> Flow[list[Example]]:
+        """Every example, the oldest first."""
+        items = yield from self._caller.every_item(self._route("examples"))
+        return [Example._from_json(item) for item in items]
+
+    def _add_examples(
+        self,
+        examples: ExampleSource,
+        *,
+        label_depth: int = 1,
+        part_size: int = PART_IMAGES,
+        progress: Progress | None = None,
+    ) -> Flow[list[Example]]:
+        """Add examples, of new classes too, and return them. Each part commits on its own."""
+        with ExitStack() as open_files:
+            found = gather_examples(examples, open_files, label_depth)
+            parts = list(split_into_parts(found.files, part_size))
+            added = yield from self._add_parts(found, parts, progress)
+        self._report(found.warnings)
+        return added
+
+    def _add_parts(
+        self, examples: Examples, parts: list[slice], progress: Progress | None
+    ) -> Flow[list[Example]]:
+        added = []
+        for part in parts:
+            upload = examples_form(examples, part)
+            reply = yield from self._caller.create(self._route("examples"), **upload)
+            self._renew(reply)
+            added += [Example._from_json(each) for each in reply["added"]]
+            if progress:
+                progress(part.stop, len(examples.files))
+        return added
+
+    def _report(self, local_warnings: list[str]) -> None:
+        self.warnings = local_warnings + self.warnings
+        for warning in self.warnings:
+            log.warning("%s", warning)
+
+    def _relabel_example(self, example: Example | str, label: str) -> Flow[None]:
+        """Move an example, or the one with this id, to another class."""
+        path = self._example_route(example)
+        self._renew((yield from self._caller.json("PATCH", path, json={"label": label})))
+
+    def _remove_example(self, example: Example | str) -> Flow[None]:
+        """Remove an example. A class goes with its last one."""
+        self._renew((yield from self._caller.json("DELETE", self._example_route(example))))
+
+    def _example_image(self, example: Example | str) -> Flow[bytes]:
+        """An example's file, exactly as it was uploaded."""
+        response = yield from self._caller.send("GET", self._example_route(example, "image"))
+        return response.content
+
+    def _predict(
+        self,
+        images: ImageSource,
+        *,
+        propagation: str | None = None,
+        top_k: int | None = None,
+        on_error: Literal["fail", "skip"] | None = None,
+        revision: int | None = None,
+        part_size: int = PART_IMAGES,
+        progress: Progress | None = None,
+    ) -> Flow[None]:
+        """Classify a folder, a zip, one image or a list of them, streaming the rows part by part.
+
+        A bad file in a folder or zip is skipped and logged; one in a list raises. `on_error`
+        overrides either.
+        """
+        on_error = on_error or ("skip" if names_a_collection(images) else "fail")
+        fields = {"propagation": propagation, "top_k": top_k, "revision": revision}
+        with ExitStack() as open_files:
+            found = gather_images(images, open_files)
+            for warning in found.warnings:
+                log.warning("%s", warning)
+            for part in split_into_parts(found.files, part_size):
+                files = dict(enumerate(found.files[part], start=part.start))
+                rows = yield from self._predict_part(files, on_error, fields)
+                if progress:
+                    progress(part.stop, len(found.files))
+                for index, file in files.items():
+                    row = Prediction._from_json(
+                        {**rows[index], "index": index, "filename": file.name}
+                    )
+                    if row.error:
+                        log.warning("Skipped: %s", row.error)
+                    yield row
+
+    def _predict_part(
+        self, files: dict[int, ImageFile], on_error: str, fields: Mapping[str, object]
+    ) -> Flow[dict[int, Any]]:
+        rows: dict[int, Any] = {}
+        contents = {}
+        for index, file in files.items():
+            try:
+                contents[index] = (file.name, file.read())
+            except InputError as error:
+                if on_error != "skip":
+                    raise
+                rows[index] = {"error": str(error)}
+        if not contents:
+            return rows
+        upload = form(list(contents.values()), on_error=on_error, **fields)
+        try:
+            reply = yield from self._caller.json("POST", self._route("predict"), **upload)
+        except APIError as error:
+            if error.status != 413 or on_error != "skip" or len(contents) > 1:
+                raise
+            return rows | {n: {"error": f"{files[n].name}: {error.detail}"} for n in contents}
+        return rows | dict(zip(contents, reply["predictions"], strict=True))

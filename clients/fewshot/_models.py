@@ -1,0 +1,51 @@
+"""The server's replies as Python values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Reply:
+    @classmethod
+    def _from_json(cls, reply: Mapping[str, Any]) -> Self:
+        """Fields that a newer server adds are ignored."""
+        return cls(**{each.name: reply[each.name] for each in fields(cls) if each.name in reply})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassCount(_Reply):
+    label: str
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Example(_Reply):
+    id: str
+    filename: str
+    label: str
+    sha256: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction(_Reply):
+    """One image's answer. A skipped image has an `error` and no `label`."""
+
+    index: int
+    filename: str
+    label: str | None = None
+    confidence: float | None = None
+    probabilities: dict[str, float] = field(default_factory=dict)
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backbone(_Reply):
+    name: str
+    default: bool
+    input_size: int
+    feature_size: int
+    precision: str
+    execution_provider: str
+    origin: str
+    fingerprint: str

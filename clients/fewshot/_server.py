@@ -1,0 +1,128 @@
+"""What can be asked of a server, as flows."""
+
+from contextlib import ExitStack, suppress
+from typing import Any, Generic
+
+import httpx2
+
+from fewshot._episode import AnyEpisode, CropBox, Progress, crop_text, examples_form
+from fewshot._errors import APIError, TransportError
+from fewshot._flow import Caller, Flow, route
+from fewshot._inputs import ExampleSource, gather_examples
+from fewshot._models import Backbone
+from fewshot_core.errors import FewshotError, InputError
+from fewshot_core.sources.files import Examples
+from fewshot_core.sources.parts import PART_IMAGES, split_into_parts
+
+_CONNECT_SECONDS = 10.0
+_UNFINISHED_SECONDS = 6 * 3600  # how long an upload outlives a client that died in the middle
+
+
+class ServerFlows(Generic[AnyEpisode]):
+    _episode_type: type[AnyEpisode]
+    _http_type: type[httpx2.Client | httpx2.AsyncClient]
+
+    def __init__(
+        self, url: str = "http://localhost:8000", *, timeout: float | None = 600, retries: int = 8
+    ) -> None:
+        """`timeout` is the seconds to wait for one reply; `retries` is how often to try again."""
+        url = url if "://" in url else f"http://{url}"
+        self._caller = Caller(url, retries)
+        try:
+            self._http: Any = self._http_type(
+                base_url=url, timeout=httpx2.Timeout(timeout, connect=_CONNECT_SECONDS)
+            )
+        except httpx2.InvalidURL as error:
+            raise InputError(f"{url!r} is not a server's address: {error}.") from error
+
+    def _create_episode(
+        self,
+        examples: ExampleSource,
+        *,
+        name: str | None = None,
+        backbone: str | None = None,
+        head: str | None = None,
+        propagation: str | None = None,
+        crop: CropBox | None = None,
+        ttl_seconds: int | None = None,
+        label_depth: int = 1,
+        part_size: int = PART_IMAGES,
+        progress: Progress | None = None,
+    ) -> Flow[AnyEpisode]:
+        """Fit a classifier to a folder of classes, a zip of one, a CSV or `{label: images}`.
+
+        If any part fails, no episode is left.
+        """
+        with ExitStack() as open_files:
+            found = gather_examples(examples, open_files, label_depth)
+            found, parts = _plan_upload(found, part_size)
+            first, *rest = parts
+            upload = examples_form(
+                found,
+                first,
+                name=name,
+                backbone=backbone,
+                head=head,
+                propagation=propagation,
+                crop=crop_text(crop),
+                ttl_seconds=_UNFINISHED_SECONDS if rest else ttl_seconds,
+            )
+            episode = self._wrap((yield from self._caller.create("/episodes", **upload)))
+            try:
+                if progress:
+                    progress(first.stop, len(found.files))
+                if rest:
+                    yield from episode._add_parts(found, rest, progress)
+                    yield from episode._update(ttl_seconds=ttl_seconds)
+            except GeneratorExit:
+                raise
+            except BaseException:  # Ctrl-C and cancellation too
+                with suppress(FewshotError):
+                    yield from episode._delete()
+                raise
+        episode._report(found.warnings)
+        return episode
+
+    def _episode(self, episode_id: str) -> Flow[AnyEpisode]:
+        """The episode with this id."""
+        return self._wrap((yield from self._caller.json("GET", route("episodes", episode_id))))
+
+    def _episodes(self) -> Flow[list[AnyEpisode]]:
+        """Every episode, the oldest first."""
+        return [self._wrap(item) for item in (yield from self._caller.every_item("/episodes"))]
+
+    def _backbones(self) -> Flow[list[Backbone]]:
+        """The backbones that the server has loaded."""
+        reply = yield from self._caller.json("GET", "/backbones")
+        return [Backbone._from_json(item) for item in reply["items"]]
+
+    def _is_alive(self) -> Flow[bool]:
+        """Whether the server answers."""
+        return self._probe("/healthz")
+
+    def _is_ready(self) -> Flow[bool]:
+        """Whether the server is able to predict."""
+        return self._probe("/readyz")
+
+    def _probe(self, path: str) -> Flow[bool]:
+        try:
+            yield from Caller(self._caller.url, retries=0).send("GET", path)
+        except (APIError, TransportError):
+            return False
+        return True
+
+    def _wrap(self, reply: Any) -> AnyEpisode:
+        return self._episode_type(self._caller, self._http, reply)
+
+
+def _plan_upload(examples: Examples, part_size: int) -> tuple[Examples, list[slice]]:
+    """The examples in an order, and in parts, whose first part has the two classes it needs."""
+    parts = list(split_into_parts(examples.files, part_size))
+    labels = examples.labels
+    other = next((n for n, label in enumerate(labels) if label != labels[0]), 0)
+    if other < parts[0].stop:
+        return examples, parts
+    order = [0, other, *range(1, other), *range(other + 1, len(labels))]
+    files = [examples.files[n] for n in order]
+    rest = [slice(part.start + 2, part.stop + 2) for part in split_into_parts(files[2:], part_size)]
+    return Examples(files, [labels[n] for n in order], examples.warnings), [slice(0, 2), *rest]

@@ -1,0 +1,1 @@
+"""The `fewshot` command. Each command imports what it needs only when it runs."""

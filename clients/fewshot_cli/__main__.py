@@ -1,0 +1,69 @@
+"""Parsing the command line, and turning a user's mistake into one line."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn
+
+from fewshot_cli import classify, export, serve
+from fewshot_core.errors import FewshotError
+from fewshot_core.sources.files import clean_name
+
+_COMMANDS = {"serve": serve, "classify": classify, "export": export}
+_TRAINING_MODULES = ("torch", "tensorboard")
+_INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("fewshot").setLevel(logging.INFO)
+    try:
+        _COMMANDS[arguments.command].run(arguments)
+        sys.stdout.flush()
+    except FewshotError as error:
+        return _fail(str(error))
+    except ModuleNotFoundError as error:
+        extra = "train" if error.name in _TRAINING_MODULES else "cpu"
+        return _fail(
+            f"`fewshot {arguments.command}` needs {error.name}. In the project's folder, run: "
+            f"pip install '.[{extra}]'"
+        )
+    except BrokenPipeError:  # as with `| head`; the redirection stops a second one at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    # No abbreviations: a flag added later would break scripts that relied on one.
+    parser = _Parser("fewshot", description="Few-shot image classification.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=version("fewshot-server"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        summary = module.__doc__
+        module.add_arguments(
+            commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        )
+    return parser
+
+
+def _fail(message: str) -> int:
+    print(f"fewshot: {clean_name(message)}", file=sys.stderr)
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

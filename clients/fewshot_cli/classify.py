@@ -1,0 +1,104 @@
+"""Classify images from a few examples, with no server."""
+
+import argparse
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from fewshot import Prediction
+from fewshot_cli.options import BACKBONE_HELP, add_runtime_flags, choose, path, positive
+from fewshot_cli.results import check_csv_path, print_table, write_csv
+from fewshot_core.crop import Crop
+from fewshot_core.errors import InputError
+from fewshot_core.labels import label_warnings
+from fewshot_core.limits import Limits
+from fewshot_core.sources.files import ImageFile
+from fewshot_core.sources.parts import split_into_parts
+from fewshot_core.sources.paths import find_examples, find_images
+
+if TYPE_CHECKING:
+    from fewshot_core.classifier import Classifier
+    from fewshot_core.embedding import Embedded
+
+_log = logging.getLogger("fewshot")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "examples",
+        type=path,
+        metavar="EXAMPLES",
+        help="a folder of classes, a zip of one, or a CSV",
+    )
+    add("images", type=path, metavar="IMAGES", help="a folder, a zip or one image")
+    add("--out", type=path, metavar="CSV", help="write this file instead of printing a table")
+    add("--backbone", metavar="NAME_OR_BUNDLE", help=BACKBONE_HELP)
+    add("--head", help="mlp (the default) or prototype")
+    add("--propagation", help="neighbours (the default) or none")
+    add("--crop", metavar="L,T,R,B", help="look only at this region, in fractions of each image")
+    add("--label-depth", type=positive, default=1, metavar="N", help="the level of class folders")
+    add_runtime_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from fewshot_core.backbone import load_backbone
+    from fewshot_core.classifier import Classifier
+    from fewshot_core.embedding import View, embeddings_of
+    from fewshot_core.heads import DEFAULT_HEAD, HEADS
+    from fewshot_core.local import embed_files
+    from fewshot_core.propagation import DEFAULT_PROPAGATION, PROPAGATIONS
+    from fewshot_export.built_in import DEFAULT_BACKBONE, find_bundle
+
+    head = choose("--head", arguments.head or DEFAULT_HEAD, HEADS)
+    propagation = choose(
+        "--propagation", arguments.propagation or DEFAULT_PROPAGATION, PROPAGATIONS
+    )
+    crop = Crop.parse(arguments.crop)
+    if arguments.out:
+        check_csv_path(arguments.out, arguments.examples)
+    with ExitStack() as open_files:
+        examples = find_examples(arguments.examples, open_files, arguments.label_depth)
+        Limits().check_support(examples.labels)
+        images = find_images(arguments.images, open_files)
+        _warn(examples.warnings + images.warnings)
+        bundle = find_bundle(arguments.backbone or DEFAULT_BACKBONE)
+        view = View(load_backbone(*bundle, arguments.device, arguments.precision), crop)
+
+        support = list(embed_files(examples.files, view, "Examples"))
+        names, hashes = [each.file.name for each in support], [each.sha256 for each in support]
+        _warn(label_warnings(zip(names, examples.labels, hashes, strict=True)))
+        parts = view.backbone.manifest.parts
+        classifier = Classifier(embeddings_of(support), examples.labels, parts, head)
+        queries = embed_files(images.files, view, "Images", skip_bad=True)
+        rows = list(_predict(classifier, images.files, queries, propagation))
+
+    _warn([f"Skipped: {row.error}" for row in rows if row.error])
+    if all(row.error for row in rows):
+        raise InputError(f"No image in {arguments.images} could be read.")
+    if arguments.out:
+        write_csv(rows, arguments.out)
+        _log.info("Wrote %s rows to %s", f"{len(rows):,}", arguments.out)
+    else:
+        print_table(rows)
+
+
+def _predict(
+    classifier: "Classifier",
+    files: list[ImageFile],
+    queries: Iterator["Embedded"],
+    propagation: str,
+) -> Iterator[Prediction]:
+    from fewshot_core.embedding import prediction_rows
+
+    for part in split_into_parts(files):
+        batch = [next(queries) for _ in files[part]]
+        for row in prediction_rows(classifier, batch, propagation, top_k=1, first_index=part.start):
+            yield Prediction(**row)
+    next(queries, None)  # lets the progress bar finish
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        _log.warning("%s", warning)

@@ -1,0 +1,36 @@
+"""Flags that several commands share."""
+
+import argparse
+from collections.abc import Collection
+from pathlib import Path
+
+from fewshot_core.errors import InputError
+
+BACKBONE_HELP = "a built-in name or a bundle's folder (default: dinov2-small)"
+
+
+def add_runtime_flags(parser: argparse.ArgumentParser, default: str | None = "auto") -> None:
+    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default=default)
+    parser.add_argument(
+        "--precision",
+        choices=["auto", "fp32", "fp16", "int8"],
+        default=default,
+        help="auto is the bundle's own choice on a CPU, and fp32 on a GPU",
+    )
+
+
+def path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def choose(flag: str, name: str, names: Collection[str]) -> str:
+    """For choices that argparse cannot know without importing NumPy."""
+    if name not in names:
+        raise InputError(f"{flag}: {name!r} is not one of {', '.join(names)}.")
+    return name
