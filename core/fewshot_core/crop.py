@@ -36,4 +36,4 @@ class Crop(NamedTuple):
         return Crop(self.left + across, self.top + down, self.right - across, self.bottom - down)
 
     def __str__(self) -> str:
-        return ",".join(f"{edge:.12g}" for edge in self)
+        return ",".join(repr(edge).removesuffix(".0") for edge in self)

@@ -1,0 +1,53 @@
+import os
+from pathlib import Path
+
+import httpx2
+import pytest
+from hypothesis import settings
+
+from demo.pictures import write_pictures
+from demo.server_process import ServerProcess
+from fewshot import Client
+from fewshot_export.built_in import DEFAULT_BACKBONE, find_bundle
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def bundle():
+    return find_bundle(DEFAULT_BACKBONE)[1]
+
+
+@pytest.fixture(scope="session")
+def pictures(tmp_path_factory):
+    """`examples/<class>/<n>.png` and `incoming/<class>-<n>.png`. Copy them before changing any."""
+    folder = tmp_path_factory.mktemp("pictures")
+    write_pictures(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def server(bundle, tmp_path_factory):
+    with ServerProcess(tmp_path_factory.mktemp("data")) as running:
+        yield running
+    assert "Traceback" not in "".join(running.log)
+
+
+@pytest.fixture
+def http(server):
+    with httpx2.Client(base_url=server.url, timeout=120) as client:
+        yield client
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.url) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    if "FEWSHOT_TEST_DATA" not in os.environ:
+        pytest.skip("FEWSHOT_TEST_DATA does not name the folder of benchmark data")
+    return Path(os.environ["FEWSHOT_TEST_DATA"])

@@ -1,0 +1,90 @@
+import io
+import os
+import subprocess
+import zipfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from demo.pictures import photograph, tile
+from demo.server_process import FEWSHOT
+
+ROOT = Path(__file__).parents[1]
+
+
+def encode(picture, image_format="PNG", **options):
+    picture.save(buffer := io.BytesIO(), image_format, **options)
+    return buffer.getvalue()
+
+
+@cache
+def png(label, n=0):
+    """The nth tile of one of the demo's photographs."""
+    return encode(tile(photograph(label), 100 * (n % 5), 100 * (n // 5)))
+
+
+def noise(seed, size=32):
+    pixels = np.random.default_rng(seed).integers(256, size=(size, size, 3), dtype=np.uint8)
+    return encode(Image.fromarray(pixels))
+
+
+def zip_of(members, compression=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", compression) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def write_files(folder, members):
+    for name, content in members.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def uploads(*contents):
+    return [("images", (f"{n}.png", content)) for n, content in enumerate(contents)]
+
+
+def post_episode(http, labels=("brick", "brick", "grass", "grass"), headers=None, **fields):
+    files = uploads(*(png(label, n) for n, label in enumerate(labels)))
+    return http.post(
+        "/episodes", files=files, data={"labels": list(labels), **fields}, headers=headers
+    )
+
+
+def new_episode(http, *arguments, **fields):
+    """The path of a new episode."""
+    reply = post_episode(http, *arguments, **fields)
+    assert reply.status_code == 201, reply.text
+    return reply.headers["Location"]
+
+
+def predict(http, episode, *contents, **fields):
+    reply = http.post(f"{episode}/predict", files=uploads(*contents), data=fields)
+    assert reply.status_code == 200, reply.text
+    return reply.json()["predictions"]
+
+
+def assert_problem(reply, status, *words):
+    assert (reply.status_code, reply.json()["status"]) == (status, status), reply.text
+    assert reply.headers["Content-Type"] == "application/problem+json"
+    for word in words:
+        assert word in reply.json()["detail"]
+
+
+def fewshot(*arguments, cwd=None, **variables):
+    command = [*FEWSHOT, *map(str, arguments)]
+    environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
+    return subprocess.run(
+        command, capture_output=True, text=True, cwd=cwd, env=environment, timeout=300
+    )
+
+
+def assert_one_line_failure(result, *words):
+    assert result.returncode != 0
+    assert "Traceback" not in result.stderr
+    for word in words:
+        assert word in result.stderr.splitlines()[-1], result.stderr
