@@ -5,10 +5,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --editable
 
-.PHONY: demo serve pictures test lint format install
+.PHONY: demo demo-cct serve pictures test lint format install
 
 demo: $(VENV)/.demo-$(EXTRA)
 	$(BIN)/python -m demo.ready_made
+
+demo-cct: $(VENV)/.demo-cct-$(EXTRA)
+	$(BIN)/python -m demo.own_backbone
 
 serve: $(VENV)/.serve-$(EXTRA)
 	$(BIN)/fewshot serve $(ARGS)
@@ -41,6 +44,6 @@ $(VENV)/.serve-$(EXTRA): pyproject.toml $(VENV)/.created
 	$(INSTALL) '.[$(EXTRA)]'
 	@touch $@
 
-$(VENV)/.demo-$(EXTRA) $(VENV)/.dev-$(EXTRA): $(VENV)/.%-$(EXTRA): pyproject.toml $(VENV)/.created
+$(VENV)/.demo-$(EXTRA) $(VENV)/.demo-cct-$(EXTRA) $(VENV)/.dev-$(EXTRA): $(VENV)/.%-$(EXTRA): pyproject.toml $(VENV)/.created
 	$(INSTALL) '.[$(EXTRA)]' --group $*
 	@touch $@

@@ -8,11 +8,17 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from fewshot_cli import classify, export, serve
+from fewshot_cli import classify, distill, export, serve, train
 from fewshot_core.errors import FewshotError
 from fewshot_core.sources.files import clean_name
 
-_COMMANDS = {"serve": serve, "classify": classify, "export": export}
+_COMMANDS = {
+    "serve": serve,
+    "classify": classify,
+    "train": train,
+    "distill": distill,
+    "export": export,
+}
 _TRAINING_MODULES = ("torch", "tensorboard")
 _INTERRUPTED = 130
 
@@ -32,7 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except FewshotError as error:
         return _fail(str(error))
     except ModuleNotFoundError as error:
-        extra = "train" if error.name in _TRAINING_MODULES else "cpu"
+        trains = error.name in _TRAINING_MODULES or arguments.command in ("train", "distill")
+        extra = "cpu,train" if trains else "cpu"
         return _fail(
             f"`fewshot {arguments.command}` needs {error.name}. In the project's folder, run: "
             f"pip install '.[{extra}]'"

@@ -1,18 +1,111 @@
-"""Write a backbone as a bundle that a server can load."""
+"""Write a run, a checkpoint, an ONNX model or a built-in backbone as a bundle for a server."""
 
 import argparse
+import shlex
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from fewshot_cli.options import choose, path
+from fewshot_cli.options import path, positive
+from fewshot_core.errors import InputError
+
+if TYPE_CHECKING:
+    from fewshot_export.writer import Source
+
+_ONNX_FLAGS = ("size", "mean", "std", "centre_crop", "output")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="NAME", help="a built-in backbone, such as dinov2-small")
-    parser.add_argument("--out", type=path, required=True, metavar="BUNDLE", help="a new folder")
+    add = parser.add_argument
+    add(
+        "source",
+        metavar="SOURCE",
+        help="a run's folder, a checkpoint, an .onnx file or a built-in name",
+    )
+    add("--out", type=path, required=True, metavar="BUNDLE", help="a new folder")
+    add(
+        "--precisions",
+        nargs="+",
+        choices=["fp32", "fp16", "int8"],
+        help="the graphs to write; fp32 always is",
+    )
+    add = parser.add_argument_group("for a checkpoint of ADAPTER's authors").add_argument
+    add("--heads", type=positive, metavar="N", help="attention heads (default: 4)")
+    add = parser.add_argument_group(
+        "for an .onnx file, which is given (RGB / 255 - mean) / std"
+    ).add_argument
+    add("--size", type=positive, metavar="PIXELS", help="needed unless the model fixes it")
+    add("--mean", type=_colour, metavar="R,G,B", help="default: ImageNet's")
+    add("--std", type=_colour, metavar="R,G,B", help="default: ImageNet's")
+    add("--centre-crop", type=float, metavar="SHARE", help="of each side to keep (default: 1)")
+    add("--output", metavar="NAME", help="the output that holds the features, if there are several")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fewshot_export.built_in import BUILT_IN, built_in_name, export_built_in
+    from fewshot_export.writer import write_bundle
 
-    name = choose("NAME", built_in_name(arguments.source) or arguments.source, BUILT_IN)
-    export_built_in(name, arguments.out)
-    print(f"Serve it with: fewshot serve --backbone {arguments.out.absolute()}")
+    source = _find_source(arguments)
+    if arguments.precisions:
+        precisions = tuple(dict.fromkeys(["fp32", *arguments.precisions]))
+        kept = source.cpu_precision if source.cpu_precision in precisions else "fp32"
+        source = replace(source, precisions=precisions, cpu_precision=kept)
+    write_bundle(source, arguments.out)
+    print(f"Serve it with: fewshot serve --backbone {shlex.quote(str(arguments.out.absolute()))}")
+
+
+def _find_source(arguments: argparse.Namespace) -> "Source":
+    from fewshot_core.trained import FILE_NAME
+    from fewshot_export.built_in import BUILT_IN, built_in_name, built_in_source
+    from fewshot_export.runs import run_source
+
+    file = path(arguments.source)
+    if file.is_file() and file.suffix.lower() == ".onnx":
+        return _onnx_source(file, arguments)
+    if given := [name for name in _ONNX_FLAGS if getattr(arguments, name) is not None]:
+        raise InputError(
+            f"--{given[0].replace('_', '-')} applies only to an .onnx file that exists."
+        )
+    if name := built_in_name(arguments.source):
+        return built_in_source(name)
+    if file.is_dir():
+        return run_source(file)
+    if not file.exists():
+        raise InputError(f"{file} is no file or folder, nor one of {', '.join(BUILT_IN)}.")
+    if file.name in ("checkpoint.pt", FILE_NAME) and file.with_name(FILE_NAME).exists():
+        return run_source(file.parent)
+    return _authors_source(file, arguments.heads or 4)
+
+
+def _onnx_source(file: Path, arguments: argparse.Namespace) -> "Source":
+    from fewshot_export.foreign import foreign_source
+    from fewshot_export.transformer import IMAGENET_DEVIATION, IMAGENET_MEAN
+
+    mean, deviation = arguments.mean or IMAGENET_MEAN, arguments.std or IMAGENET_DEVIATION
+    centre_crop = 1.0 if arguments.centre_crop is None else arguments.centre_crop
+    if not (0 < centre_crop <= 1 and min(deviation) > 0):
+        raise InputError("--centre-crop must be above 0 and at most 1, and --std above 0.")
+    return foreign_source(file, arguments.size, mean, deviation, centre_crop, arguments.output)
+
+
+def _authors_source(file: Path, heads: int) -> "Source":
+    from fewshot_export.runs import run_source
+    from fewshot_export.writer import check_images
+    from fewshot_training.authors import CENTRE_CROP, load_checkpoint
+    from fewshot_training.handover import save_backbone
+
+    encoder = load_checkpoint(file, heads)
+    with tempfile.TemporaryDirectory() as scratch:
+        images = check_images(encoder.architecture.size)
+        save_backbone(encoder, Path(scratch), images, file.name, CENTRE_CROP)
+        return run_source(Path(scratch))
+
+
+def _colour(text: str) -> tuple[float, float, float]:
+    try:
+        red, green, blue = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not three numbers, like 0.5,0.5,0.5"
+        ) from None
+    return red, green, blue

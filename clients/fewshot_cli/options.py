@@ -29,6 +29,12 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def whole(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
 def choose(flag: str, name: str, names: Collection[str]) -> str:
     """For choices that argparse cannot know without importing NumPy."""
     if name not in names:

@@ -4,12 +4,16 @@ import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 from platformdirs import user_cache_path
 
 from fewshot_core.bundle import Preprocessing
 from fewshot_core.errors import SetupError
+
+if TYPE_CHECKING:
+    from fewshot_export.writer import Source
 
 _CONVERTER_VERSION = 1  # raise it when the graphs change, so that caches are built again
 
@@ -47,32 +51,36 @@ def built_in_name(name: str) -> str | None:
     return short if short in BUILT_IN else None
 
 
-def export_built_in(name: str, out: Path) -> None:
+def built_in_source(name: str) -> "Source":
     # Imported here because a start from the cache needs none of them.
     from safetensors.numpy import load_file
 
     from fewshot_export.dinov2 import Dinov2
-    from fewshot_export.writer import Source, check_images, write_bundle
+    from fewshot_export.writer import Source, check_images
 
     model = BUILT_IN[name]
-    network = Dinov2(load_file(_download(name)), model.size)
-    source = Source(network, model.repository, Preprocessing(model.size), check_images(model.size))
-    write_bundle(source, out)
+    network = Dinov2(load_file(download_weights(name)), model.size)
+    images = check_images(model.size)
+    return Source(
+        network, model.repository, Preprocessing(model.size), images, precisions=("fp32", "int8")
+    )
 
 
 def _cached_bundle(name: str) -> Path:
     cache = Path(os.environ.get("FEWSHOT_CACHE_DIR") or user_cache_path("fewshot"))
     bundle = cache / f"bundles-{_CONVERTER_VERSION}" / name
     if not bundle.exists():
+        from fewshot_export.writer import write_bundle
+
         bundle.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(bundle.with_name(f"{name}.lock")):
             if not bundle.exists():  # another process may have made it while we waited
                 _log.info("Preparing %s in %s. This happens once.", name, bundle)
-                export_built_in(name, bundle)
+                write_bundle(built_in_source(name), bundle)
     return bundle
 
 
-def _download(name: str) -> str:
+def download_weights(name: str) -> str:
     from httpx2 import HTTPError
     from huggingface_hub import hf_hub_download
 

@@ -46,7 +46,7 @@ class Source:
     preprocessing: Preprocessing
     images: Pixels  # [count, size, size, 3], to check the graphs on
     features: Array | None = None  # the source's own for `images`; else the fp32 graph's serve
-    precisions: Sequence[Precision] = ("fp32", "int8")
+    precisions: Sequence[Precision] = ("fp32", "fp16", "int8")
     cpu_precision: Precision = "int8"
 
 
@@ -113,4 +113,5 @@ def _check_agreement(features: Array, expected: Array, precision: Precision) -> 
         raise SetupError(
             f"The {precision} graph disagrees with its source (relative error {error:.2g}, at most "
             f"{_TOLERANCES[precision]} allowed), so no bundle was written."
+            + ("" if precision == "fp32" else " Leave that graph out with --precisions.")
         )

@@ -1,0 +1,1 @@
+"""Measuring few-shot methods on a labelled set of images."""

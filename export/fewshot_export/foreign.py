@@ -1,0 +1,122 @@
+"""Any ONNX feature extractor as the source of a bundle."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, compose, helper, numpy_helper
+
+from fewshot_core.bundle import INPUT, OUTPUT, FeaturePart, Precision, Preprocessing
+from fewshot_core.errors import InputError
+from fewshot_core.onnx_session import open_session
+from fewshot_export.graph import Array
+from fewshot_export.writer import Source, check_images
+
+_PREFIX = "source/"
+
+
+@dataclass(frozen=True)
+class _Wrapped:
+    fp32: onnx.ModelProto
+    parts: tuple[FeaturePart, ...]
+
+    def graph(self, precision: Precision) -> onnx.ModelProto:
+        from onnxruntime.quantization import quantize_dynamic
+        from onnxruntime.transformers.float16 import convert_float_to_float16
+
+        model = onnx.load_from_string(self.fp32.SerializeToString())  # both converters alter theirs
+        if precision == "fp16":
+            model = convert_float_to_float16(model, keep_io_types=True)
+        elif precision == "int8":
+            with tempfile.TemporaryDirectory() as scratch:
+                file = Path(scratch, "int8.onnx")
+                logging.disable(logging.WARNING)  # advice about a step that does not apply here
+                try:  # 7-bit weights, which no x86 processor saturates
+                    quantize_dynamic(model, file, ["MatMul"], per_channel=True, reduce_range=True)
+                finally:
+                    logging.disable(logging.NOTSET)
+                model = onnx.load(file)
+        return model
+
+
+def foreign_source(
+    file: Path,
+    size: int | None,
+    mean: Sequence[float],
+    deviation: Sequence[float],
+    centre_crop: float,
+    output: str | None,
+) -> Source:
+    """The model is given (RGB / 255 - mean) / deviation. Tokens or feature maps are averaged."""
+    session = open_session(file)
+    inputs, outputs = session.get_inputs(), [each.name for each in session.get_outputs()]
+    shape = inputs[0].shape if inputs else []
+    if len(inputs) != 1 or len(shape) != 4 or inputs[0].type != "tensor(float)":
+        raise InputError(f"{file} must have one input: float32 images, channels first or last.")
+    if output is None and len(outputs) == 1:
+        (output,) = outputs
+    if output not in outputs:
+        raise InputError(f"Name the features of {file} with --output: {', '.join(outputs)}.")
+    channels_last = shape[3] == 3
+    size = size or shape[2]
+    if not isinstance(size, int):
+        raise InputError(f"{file} takes images of any size. Choose one with --size.")
+
+    images = check_images(size)
+    scaled = ((images / 255 - mean) / deviation).astype(np.float32)
+    scaled = scaled if channels_last else scaled.transpose(0, 3, 1, 2)
+    try:
+        raw = np.concatenate([session.run([output], {inputs[0].name: x[None]})[0] for x in scaled])
+    except Exception as error:  # ONNX Runtime's exceptions share no base class
+        cause = " ".join(str(error).split())
+        raise InputError(f"{file} does not run on one {size} px RGB image: {cause}") from error
+    if raw.ndim not in (2, 3, 4) or len(raw) != len(images) or raw.dtype != np.float32:
+        raise InputError(f"The output {output} is {raw.dtype} {raw.shape[1:]}, not float features.")
+    features = raw.mean(axis={2: (), 3: (1,), 4: (1, 2) if channels_last else (2, 3)}[raw.ndim])
+
+    model = compose.add_prefix(onnx.load(file), _PREFIX)
+    _write_input(
+        model.graph, _PREFIX + inputs[0].name, size, np.array([mean, deviation]), channels_last
+    )
+    _write_output(model.graph, _PREFIX + output, raw.ndim, features.shape[1], channels_last)
+    network = _Wrapped(model, (FeaturePart(output, features.shape[1]),))
+    preprocessing = Preprocessing(size, centre_crop)
+    return Source(network, file.name, preprocessing, images, features, cpu_precision="fp32")
+
+
+def _write_input(
+    graph: onnx.GraphProto, name: str, size: int, statistics: Array, channels_last: bool
+) -> None:
+    for constant, values in zip(("mean", "deviation"), 255 * statistics, strict=True):
+        graph.initializer.append(numpy_helper.from_array(values.astype(np.float32), constant))
+    order = [0, 1, 2, 3] if channels_last else [0, 3, 1, 2]
+    nodes = [
+        helper.make_node("Cast", [INPUT], ["floats"], "floats", to=TensorProto.FLOAT),
+        helper.make_node("Sub", ["floats", "mean"], ["centred"], "centred"),
+        helper.make_node("Div", ["centred", "deviation"], ["scaled"], "scaled"),
+        helper.make_node("Transpose", ["scaled"], [name], "ordered", perm=order),
+    ]
+    for position, node in enumerate(nodes):
+        graph.node.insert(position, node)
+    del graph.input[:], graph.value_info[:]
+    shape: list[str | int] = ["batch", size, size, 3]
+    graph.input.append(helper.make_tensor_value_info(INPUT, TensorProto.UINT8, shape))
+
+
+def _write_output(
+    graph: onnx.GraphProto, name: str, rank: int, size: int, channels_last: bool
+) -> None:
+    if rank == 3 or (rank == 4 and channels_last):
+        order = [0, rank - 1, *range(1, rank - 1)]
+        graph.node.append(helper.make_node("Transpose", [name], ["maps"], "maps", perm=order))
+        name = "maps"
+    if rank > 2:
+        graph.node.append(helper.make_node("GlobalAveragePool", [name], ["pooled"], "pooled"))
+        name = "pooled"
+    graph.node.append(helper.make_node("Flatten", [name], [OUTPUT], OUTPUT))
+    del graph.output[:]
+    graph.output.append(helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", size]))

@@ -1,0 +1,1 @@
+"""Making backbones with PyTorch. Internal: use `fewshot train` and `fewshot distill`."""

@@ -1,0 +1,70 @@
+"""From a plan to the things that train: its network, its images and its objective."""
+
+import logging
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from safetensors.torch import load_file
+
+from fewshot_core.errors import InputError
+from fewshot_core.sources.paths import find_examples, find_images
+from fewshot_export.built_in import DEFAULT_BACKBONE, download_weights
+from fewshot_training.data import ImageSet
+from fewshot_training.handover import load_backbone
+from fewshot_training.model import Dinov2, Encoder, build_encoder
+from fewshot_training.objectives.distillation import Distillation
+from fewshot_training.objectives.objective import Objective
+from fewshot_training.objectives.supervised import FineTuning, Supervised
+from fewshot_training.objectives.two_domain_dino import TwoDomainDino
+from fewshot_training.plan import Plan
+
+_log = logging.getLogger("fewshot")
+
+
+def starting_encoder(plan: Plan) -> tuple[Plan, Encoder]:
+    """`--init` brings its own architecture, which then replaces the preset's in the plan."""
+    if plan.init:
+        encoder = load_backbone(Path(plan.init))
+        return replace(
+            plan, recipe=replace(plan.recipe, architecture=encoder.architecture)
+        ), encoder
+    encoder = build_encoder(plan.recipe.architecture)
+    if isinstance(encoder, Dinov2):
+        encoder.load_hub(load_file(download_weights(DEFAULT_BACKBONE)))
+    return plan, encoder
+
+
+def read_image_sets(plan: Plan, open_files: ExitStack) -> list[ImageSet]:
+    """In the order in which the objective takes them. The first one's size defines an epoch."""
+    sets = []
+    folders = {"Base": plan.base, "Target": plan.target, "Unlabelled": plan.unlabelled}
+    side = plan.recipe.architecture.size
+    for title, folder in folders.items():
+        if folder is None:
+            continue
+        if plan.objective in ("supervised", "finetune"):
+            examples = find_examples(Path(folder), open_files)
+            if len(set(examples.labels)) < 2:
+                raise InputError(f"{folder} has one class. Put each class in a folder of its own.")
+            files, labels, warnings = examples.files, examples.labels, examples.warnings
+        else:
+            images = find_images(Path(folder), open_files)
+            files, labels, warnings = images.files, [], images.warnings
+        for warning in warnings:
+            _log.warning("%s", warning)
+        sets.append(ImageSet(title, files, side, labels))
+    return sets
+
+
+def build_objective(plan: Plan, encoder: Encoder, sets: list[ImageSet]) -> Objective:
+    augmentation = plan.recipe.augmentation
+    match plan.objective:
+        case "dino":
+            return TwoDomainDino(encoder, plan.recipe, plan.cross_attention)
+        case "supervised":
+            return Supervised(encoder, augmentation, sets[0].classes)
+        case "finetune":
+            return FineTuning(encoder, augmentation, sets[0].classes, sets[1].classes)
+        case "distill":
+            return Distillation(encoder, augmentation, len(sets[0]))

@@ -1,0 +1,65 @@
+"""What a run was asked to do. Its checkpoint keeps this, so `--resume` needs no other flag."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+from fewshot_core.errors import InputError
+from fewshot_training.recipes import DISTILLATION_PRESETS, TRAINING_PRESETS, Recipe
+
+_NEEDS = {
+    "dino": ("base", "target"),
+    "supervised": ("base",),
+    "finetune": ("base", "target", "init"),
+    "distill": ("teacher", "unlabelled"),
+}
+_MAY_MOVE = ("base", "target", "unlabelled", "probe", "init", "teacher")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each field but the recipe is the flag of the same name."""
+
+    recipe: Recipe
+    objective: Literal["dino", "supervised", "finetune", "distill"] = "dino"
+    preset: str = "small"
+    base: str | None = None
+    target: str | None = None
+    unlabelled: str | None = None
+    teacher: str | None = None
+    init: str | None = None
+    probe: str | None = None
+    cross_attention: bool = True
+    minutes: float | None = None
+    steps: int | None = None
+    batch: int | None = None
+    seed: int = 0
+
+    @classmethod
+    def from_flags(cls, flags: Mapping[str, Any]) -> Self:
+        objective, preset = flags.get("objective", cls.objective), flags.get("preset", cls.preset)
+        presets = DISTILLATION_PRESETS if objective == "distill" else TRAINING_PRESETS
+        if preset not in presets:
+            raise InputError(f"--preset: {preset!r} is not one of {', '.join(presets)}.")
+        if missing := [f"--{name}" for name in _NEEDS[objective] if name not in flags]:
+            raise InputError(f"A new {objective} run needs {' and '.join(missing)}.")
+        if objective == "supervised" and "target" in flags:
+            raise InputError("A supervised run learns from --base alone. Leave --target out.")
+        if objective != "dino" and "cross_attention" in flags:
+            raise InputError("--no-cross-attention applies only to the dino objective.")
+        recipe = presets[preset]
+        if "batch" in flags:
+            recipe = replace(
+                recipe, optimisation=replace(recipe.optimisation, batch=flags["batch"])
+            )
+        return cls(recipe, **flags)
+
+    def resumed_with(self, flags: Mapping[str, Any]) -> Self:
+        """Folders may have moved; nothing else may change."""
+        for name, value in flags.items():
+            if name not in _MAY_MOVE and value != getattr(self, name):
+                raise InputError(
+                    f"The run began with {name} {getattr(self, name)}, not {value}. Leave that "
+                    "flag out, or start a new run from this one with --init."
+                )
+        return replace(self, **flags)

@@ -1,0 +1,106 @@
+"""The presets: a network, and how to train it."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from fewshot_training.augment import Augmentation
+from fewshot_training.model import Architecture
+
+
+@dataclass(frozen=True)
+class Optimisation:
+    """AdamW. A position is a share of the schedules, from 0 to 1. The defaults are the paper's."""
+
+    batch: int = 16  # for each process
+    learning_rate: float = 2.5e-4  # at a total batch of 256, and in proportion
+    final_learning_rate: float = 5e-7
+    warm_up: float = 10 / 500
+    weight_decay: tuple[float, float] = (1e-5, 0.4)
+    gradient_clip: float = 3.0  # for each tensor
+    stop_at: float = 200 / 500  # the paper keeps the teacher of epoch 200 of 500
+    epochs: int = 200
+    steps: int | None = None  # in place of epochs, for a length that does not grow with the data
+
+    def learning_rate_at(self, position: float, processes: int) -> float:
+        peak = self.learning_rate * self.batch * processes / 256
+        if position < self.warm_up:
+            return peak * position / self.warm_up
+        ends = (peak, self.final_learning_rate)
+        return cosine(ends, (position - self.warm_up) / (1 - self.warm_up))
+
+
+@dataclass(frozen=True)
+class Dino:
+    outputs: int = 65_536
+    hidden: int = 2048
+    bottleneck: int = 256
+    batch_norm: bool = False
+    teacher_temperature: float = 0.04
+    student_temperature: float = 0.1
+    centre_momentum: float = 0.9
+    teacher_momentum: tuple[float, float] = (0.996, 1.0)
+    frozen_until: float = 1 / 500  # the heads' last layers rest for the first epoch
+
+
+@dataclass(frozen=True)
+class Recipe:
+    architecture: Architecture = field(default_factory=Architecture)
+    optimisation: Optimisation = field(default_factory=Optimisation)
+    augmentation: Augmentation = field(default_factory=Augmentation)
+    dino: Dino = field(default_factory=Dino)
+
+
+def cosine(ends: tuple[float, float], position: float) -> float:
+    start, end = ends
+    return end + (start - end) * (1 + math.cos(math.pi * position)) / 2
+
+
+_SMALL_CCT = Architecture(
+    size=64,
+    width=128,
+    depth=3,
+    kernels=(5, 3),
+    stem_channels=48,
+    attention_dropout=0,
+    stochastic_depth=0,
+)
+_SHORT_RUN = Optimisation(
+    batch=32, learning_rate=8e-3, warm_up=0.05, weight_decay=(0.04, 0.04), stop_at=1, steps=3000
+)
+_MILD = Augmentation(scale=(0.6, 1.0), jitter=0, greyscale=0, interpolation="bilinear")
+
+TRAINING_PRESETS = {
+    "paper": Recipe(),
+    "small": Recipe(
+        _SMALL_CCT,
+        _SHORT_RUN,
+        Augmentation(
+            local_side=0.5,
+            local_scale=(0.15, 0.4),
+            local_crops=2,
+            jitter=0.5,
+            greyscale=0.05,
+            blur=(0, 0, 0),
+            solarise=0,
+            interpolation="bilinear",
+        ),
+        Dino(outputs=512, hidden=256, bottleneck=64, batch_norm=True, teacher_momentum=(0.9, 1.0)),
+    ),
+    "dinov2": Recipe(
+        Architecture("dinov2", size=168, depth=12, heads=6, mlp_ratio=4, attention_dropout=0),
+        Optimisation(
+            learning_rate=1e-4, warm_up=0.1, weight_decay=(0.04, 0.04), stop_at=1, epochs=20
+        ),
+        Augmentation(local_side=70 / 168, local_crops=4),
+        Dino(outputs=8192, frozen_until=0.05),
+    ),
+}
+
+DISTILLATION_PRESETS = {
+    "paper": Recipe(
+        Architecture(projection=256),
+        replace(_SHORT_RUN, batch=64, learning_rate=2e-3, steps=None),
+        _MILD,
+    ),
+    "small": Recipe(replace(_SMALL_CCT, projection=128), replace(_SHORT_RUN, batch=64), _MILD),
+}
