@@ -46,4 +46,5 @@ $(VENV)/.serve-$(EXTRA): pyproject.toml $(VENV)/.created
 
 $(VENV)/.demo-$(EXTRA) $(VENV)/.demo-cct-$(EXTRA) $(VENV)/.dev-$(EXTRA): $(VENV)/.%-$(EXTRA): pyproject.toml $(VENV)/.created
 	$(INSTALL) '.[$(EXTRA)]' --group $*
+	$(if $(filter dev,$*),$(BIN)/python -m pip install --quiet --no-deps --group peers)
 	@touch $@

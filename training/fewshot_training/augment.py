@@ -25,6 +25,7 @@ class Augmentation:
     local_scale: tuple[float, float] = (0.05, 0.4)
     local_side: float = 96 / 224  # as a share of the global crop's side
     local_crops: int = 8
+    any_way_up: bool = False  # quarter turns as well as mirroring
     jitter: float = 1.0  # times brightness 0.4, contrast 0.4, saturation 0.2 and hue 0.1
     greyscale: float = 0.2
     blur: tuple[float, float, float] = (1.0, 0.1, 0.5)  # chances: first global, second, local
@@ -58,7 +59,11 @@ class Augmentation:
         sides = area.sqrt()[:, None] * torch.stack([stretch, 1 / stretch], dim=1)  # [batch, 2]
         centres = (1 - sides) * (2 * torch.rand_like(sides) - 1)
         sides[:, 0] *= 1 - 2 * _chance(images, 0.5).flatten()
-        affine = torch.cat([torch.diag_embed(sides), centres[..., None]], dim=2)
+        axes = torch.diag_embed(sides)
+        if self.any_way_up:
+            axes[:, 1] *= 1 - 2 * _chance(images, 0.5).view(-1, 1)
+            axes = torch.where(_chance(images, 0.5).view(-1, 1, 1), axes.flip(2), axes)
+        affine = torch.cat([axes, centres[..., None]], dim=2)
         grid = functional.affine_grid(affine, [len(images), 3, side, side], align_corners=False)
         return functional.grid_sample(images, grid, self.interpolation, "border", False).clamp_(
             0, 1

@@ -37,6 +37,7 @@ class Dino:
     batch_norm: bool = False
     teacher_temperature: float = 0.04
     student_temperature: float = 0.1
+    sinkhorn_rounds: int = 0
     centre_momentum: float = 0.9
     teacher_momentum: tuple[float, float] = (0.996, 1.0)
     frozen_until: float = 1 / 500  # the heads' last layers rest for the first epoch
@@ -60,31 +61,41 @@ _SMALL_CCT = Architecture(
     width=128,
     depth=3,
     kernels=(5, 3),
-    stem_channels=48,
+    stem_channels=32,
     attention_dropout=0,
     stochastic_depth=0,
 )
 _SHORT_RUN = Optimisation(
     batch=32, learning_rate=8e-3, warm_up=0.05, weight_decay=(0.04, 0.04), stop_at=1, steps=3000
 )
-_MILD = Augmentation(scale=(0.6, 1.0), jitter=0, greyscale=0, interpolation="bilinear")
+_MILD = Augmentation(
+    scale=(0.7, 1.0), any_way_up=True, jitter=0, greyscale=0, interpolation="bilinear"
+)
 
 TRAINING_PRESETS = {
     "paper": Recipe(),
+    # In so few steps, centring alone lets the teacher settle on a handful of mean colours.
     "small": Recipe(
         _SMALL_CCT,
-        _SHORT_RUN,
+        replace(_SHORT_RUN, batch=24, learning_rate=2e-2),
         Augmentation(
+            scale=(0.6, 1.0),
+            local_scale=(0.2, 0.3),
             local_side=0.5,
-            local_scale=(0.15, 0.4),
             local_crops=2,
-            jitter=0.5,
-            greyscale=0.05,
+            any_way_up=True,
             blur=(0, 0, 0),
             solarise=0,
             interpolation="bilinear",
         ),
-        Dino(outputs=512, hidden=256, bottleneck=64, batch_norm=True, teacher_momentum=(0.9, 1.0)),
+        Dino(
+            outputs=512,
+            hidden=256,
+            bottleneck=64,
+            batch_norm=True,
+            sinkhorn_rounds=3,
+            teacher_momentum=(0.8, 0.99),
+        ),
     ),
     "dinov2": Recipe(
         Architecture("dinov2", size=168, depth=12, heads=6, mlp_ratio=4, attention_dropout=0),

@@ -42,6 +42,9 @@ class DinoLoss(nn.Module):
         """
         student, teacher = student.float(), teacher.float()
         targets = ((teacher - self.centre) / self._settings.teacher_temperature).softmax(dim=-1)
+        for _ in range(self._settings.sinkhorn_rounds):  # as in DINOv2: use every output equally
+            usage = mean_across_processes(targets.mean(dim=(0, 1)))
+            targets = functional.normalize(targets / usage.clamp(min=1e-30), p=1, dim=-1)
         guesses = (student / self._settings.student_temperature).log_softmax(dim=-1)
         other_views = guesses.sum(dim=0) - guesses[: len(targets)]
         loss = -(targets * other_views).sum(dim=-1).mean() / (len(student) - 1)
