@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -100,6 +101,12 @@ def test_minutes_fit_the_schedules_and_the_probe_is_logged(flags, tmp_path):
     assert log_of(tmp_path)[-1]["probe_accuracy"] > 50
     curves = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     assert curves.Scalars("loss")[-1].step == loop.step
+
+
+def test_slow_preparation_does_not_use_up_the_warm_up(flags, tmp_path):
+    loop = run(flags | {"steps": 0}, tmp_path, resume=False)
+    timed = replace(loop, plan=replace(loop.plan, minutes=10), preparation=200)
+    assert [replace(timed, seconds=each).progress for each in (200, 400, 600)] == [0, 0.5, 1]
 
 
 def test_an_unreadable_file_is_skipped_and_a_collapse_is_reported(flags, tmp_path, caplog):

@@ -22,6 +22,7 @@ class Checkpoint:
     processes: int
     step: int
     seconds: float
+    preparation: float
     learner: dict[str, Any]
 
     def write(self, folder: Path) -> None:

@@ -41,11 +41,13 @@ class Loop:
     probe: Probe | None
     step: int = 0
     seconds: float = 0.0
+    preparation: float = 0.0  # the seconds before the first step: --minutes includes them
 
     @property
     def progress(self) -> float:
         if self.plan.minutes is not None:
-            return min(self.seconds / (60 * self.plan.minutes), 1.0)
+            allowed = 60 * self.plan.minutes - self.preparation
+            return min((self.seconds - self.preparation) / allowed, 1.0)
         settings = self.plan.recipe.optimisation
         epoch = math.ceil(len(self.sets[0]) / (settings.batch * self.cluster.size))
         steps = (
@@ -98,7 +100,7 @@ class Loop:
             return
         images = [each.fingerprint for each in self.sets]
         state = self.learner.state_dict()
-        Checkpoint(self.plan, images, self.cluster.size, self.step, self.seconds, state).write(
+        Checkpoint(self.plan, images, self.cluster.size, self.step, self.seconds, self.preparation, state).write(
             self.folder
         )
         references = self.sets[-1].pixels(np.arange(_REFERENCE_IMAGES) % len(self.sets[-1]))

@@ -51,8 +51,8 @@ def run(
         if checkpoint:
             _restore(loop, checkpoint)
         else:
-            (loop.seconds,) = cluster.largest(time.monotonic() - began)  # --minutes includes this
-            if loop.plan.minutes is not None and loop.progress == 1:
+            loop.seconds = loop.preparation = cluster.largest(time.monotonic() - began)[0]
+            if plan.minutes is not None and loop.seconds >= 60 * plan.minutes:
                 raise InputError(
                     f"Preparing the images took {loop.seconds / 60:.1f} minutes, which leaves none to train in. Raise --minutes."
                 )
@@ -112,6 +112,7 @@ def _restore(loop: Loop, checkpoint: Checkpoint) -> None:
         )
     loop.learner.load_state_dict(checkpoint.learner)
     loop.step, loop.seconds = checkpoint.step, checkpoint.seconds
+    loop.preparation = checkpoint.preparation
 
 
 def _claim(folder: Path, stack: ExitStack) -> None:
