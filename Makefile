@@ -3,9 +3,10 @@ PYTHON ?= python3
 EXTRA ?= cpu
 VENV ?= .venv
 BIN := $(VENV)/bin
+TESTED_EXTRAS := ,postgres,ray,torchserve
 INSTALL := $(BIN)/python -m pip install --quiet --editable
 
-.PHONY: demo demo-cct serve pictures test lint format install
+.PHONY: demo demo-cct serve pictures bench test lint format install
 
 demo: $(VENV)/.demo-$(EXTRA)
 	$(BIN)/python -m demo.ready_made
@@ -18,6 +19,9 @@ serve: $(VENV)/.serve-$(EXTRA)
 
 pictures: $(VENV)/.demo-$(EXTRA)
 	$(BIN)/python -m demo.pictures pictures
+
+bench: $(VENV)/.bench-$(EXTRA)
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 test: $(VENV)/.dev-$(EXTRA)
 	$(BIN)/python -m pytest $(ARGS)
@@ -44,7 +48,7 @@ $(VENV)/.serve-$(EXTRA): pyproject.toml $(VENV)/.created
 	$(INSTALL) '.[$(EXTRA)]'
 	@touch $@
 
-$(VENV)/.demo-$(EXTRA) $(VENV)/.demo-cct-$(EXTRA) $(VENV)/.dev-$(EXTRA): $(VENV)/.%-$(EXTRA): pyproject.toml $(VENV)/.created
-	$(INSTALL) '.[$(EXTRA)]' --group $*
+$(foreach group,demo demo-cct bench dev,$(VENV)/.$(group)-$(EXTRA)): $(VENV)/.%-$(EXTRA): pyproject.toml $(VENV)/.created
+	$(INSTALL) '.[$(EXTRA)$(if $(filter dev,$*),$(TESTED_EXTRAS))]' --group $*
 	$(if $(filter dev,$*),$(BIN)/python -m pip install --quiet --no-deps --group peers)
 	@touch $@

@@ -35,7 +35,7 @@ class ServerProcess:
             self.log.append(line)
             if show_start:
                 print(line, end="", file=sys.stderr)
-            if found := re.match(r"Serving on (\S+)", line):
+            if found := re.search(r"Serving on (\S+)", line):
                 self.url = found[1]
                 break
         else:

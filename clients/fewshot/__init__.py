@@ -8,7 +8,8 @@
 
 from fewshot._async import AsyncClient, AsyncEpisode
 from fewshot._errors import APIError, ConflictError, NotFoundError, TransportError
-from fewshot._models import Backbone, ClassCount, Example, Prediction
+from fewshot._models import Backbone, ClassCount, Example, Prediction, Quality
+from fewshot._results import Predictions
 from fewshot._sync import Client, Episode
 from fewshot_core.errors import FewshotError, InputError
 
@@ -26,5 +27,7 @@ __all__ = [
     "InputError",
     "NotFoundError",
     "Prediction",
+    "Predictions",
+    "Quality",
     "TransportError",
 ]

@@ -8,8 +8,9 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 import httpx2
 
 from fewshot._episode import EpisodeFlows
-from fewshot._flow import Call, Flow
+from fewshot._flow import Call, Flow, Row
 from fewshot._models import Prediction
+from fewshot._results import Predictions
 from fewshot._server import ServerFlows
 
 Arguments = ParamSpec("Arguments")
@@ -23,10 +24,10 @@ class _Driver(Generic[Result]):
         self._http = http
         self._flow = flow
 
-    async def run(self) -> AsyncIterator[Prediction]:
+    async def run(self) -> AsyncIterator[Row]:
         step = await self._advance(partial(next, self._flow))
         while step is not None:
-            if isinstance(step, Prediction):
+            if isinstance(step, Row):
                 yield step
                 step = await self._advance(partial(next, self._flow))
                 continue
@@ -38,10 +39,10 @@ class _Driver(Generic[Result]):
             else:
                 step = await self._advance(partial(self._flow.send, response))
 
-    async def _advance(self, resume: Callable[[], Call | Prediction]) -> Call | Prediction | None:
+    async def _advance(self, resume: Callable[[], Call | Row]) -> Call | Row | None:
         """On a thread, because a flow reads files and encodes images between its steps."""
 
-        def until_next_step() -> Call | Prediction | None:
+        def until_next_step() -> Call | Row | None:
             try:
                 return resume()
             except StopIteration as end:
@@ -73,15 +74,16 @@ def _awaitable(
 class AsyncPredictions:
     """Stream the rows with `async for`, or `await` them all as a list."""
 
-    def __init__(self, rows: AsyncIterator[Prediction]) -> None:
+    def __init__(self, rows: AsyncIterator[Row], thumbnail: Callable[[bytes], bytes]) -> None:
         self._rows = rows
+        self._thumbnail = thumbnail
 
     def __aiter__(self) -> AsyncIterator[Prediction]:
-        return self._rows
+        return (row.prediction async for row in self._rows)
 
-    def __await__(self) -> Generator[Any, None, list[Prediction]]:
-        async def collect() -> list[Prediction]:
-            return [row async for row in self]
+    def __await__(self) -> Generator[Any, None, Predictions]:
+        async def collect() -> Predictions:
+            return Predictions(iter([row async for row in self._rows]), self._thumbnail)
 
         return collect().__await__()
 
@@ -91,7 +93,9 @@ def _streaming(
 ) -> Callable[Concatenate[Any, Arguments], AsyncPredictions]:
     @wraps(flow)
     def method(self: Any, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> AsyncPredictions:
-        return AsyncPredictions(_Driver(self._http, flow(self, *args, **kwargs)).run())
+        return AsyncPredictions(
+            _Driver(self._http, flow(self, *args, **kwargs)).run(), self._preview
+        )
 
     return method
 
@@ -108,6 +112,7 @@ class AsyncEpisode(EpisodeFlows):
     relabel_example = _awaitable(EpisodeFlows._relabel_example)
     remove_example = _awaitable(EpisodeFlows._remove_example)
     example_image = _awaitable(EpisodeFlows._example_image)
+    download_model = _awaitable(EpisodeFlows._download_model)
 
     async def copy(self, *, name: str | None = None, ttl_seconds: int | None = None) -> Self:
         """A new episode with the same examples and options."""
@@ -125,6 +130,8 @@ class AsyncClient(ServerFlows[AsyncEpisode]):
     episode = _awaitable(ServerFlows[AsyncEpisode]._episode)
     episodes = _awaitable(ServerFlows[AsyncEpisode]._episodes)
     backbones = _awaitable(ServerFlows[AsyncEpisode]._backbones)
+    thumbnail = _awaitable(ServerFlows[AsyncEpisode]._thumbnail)
+    metrics = _awaitable(ServerFlows[AsyncEpisode]._metrics)
     is_alive = _awaitable(ServerFlows[AsyncEpisode]._is_alive)
     is_ready = _awaitable(ServerFlows[AsyncEpisode]._is_ready)
 

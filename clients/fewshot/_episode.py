@@ -4,19 +4,24 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack
 
-from fewshot._errors import APIError
-from fewshot._flow import Caller, Flow, form, route
+import httpx2
+
+from fewshot._errors import APIError, TransportError
+from fewshot._flow import PICTURES_SHOWN, Caller, Flow, Row, form, route
 from fewshot._inputs import (
     ExampleSource,
     ImageSource,
+    PathLike,
     gather_examples,
     gather_images,
     names_a_collection,
 )
-from fewshot._models import ClassCount, Example, Prediction
+from fewshot._models import ClassCount, Example, Prediction, Quality
 from fewshot_core.errors import InputError
+from fewshot_core.files import replacing
 from fewshot_core.sources.files import Examples, ImageFile
 from fewshot_core.sources.parts import PART_IMAGES, split_into_parts
 
@@ -34,6 +39,7 @@ class Changes(TypedDict, total=False):
     head: str
     propagation: str
     crop: CropBox | None
+    unfamiliar_threshold: float
     ttl_seconds: int | None
     rename_classes: Mapping[str, str]
 
@@ -57,7 +63,9 @@ class EpisodeFlows:
     head: str
     propagation: str
     crop: str | None
+    unfamiliar_threshold: float
     classes: list[ClassCount]
+    quality: Quality | None
     warnings: list[str]
     created_at: datetime
     expires_at: datetime | None
@@ -84,6 +92,8 @@ class EpisodeFlows:
         ):
             setattr(self, name, reply[name])
         self.classes = [ClassCount._from_json(each) for each in reply["classes"]]
+        self.unfamiliar_threshold = reply["unfamiliar_threshold"]
+        self.quality = reply["quality"] and Quality._from_json(reply["quality"])
         self.created_at = datetime.fromisoformat(reply["created_at"])
         self.expires_at = reply["expires_at"] and datetime.fromisoformat(reply["expires_at"])
 
@@ -162,10 +172,30 @@ class EpisodeFlows:
         """Remove an example. A class goes with its last one."""
         self._renew((yield from self._caller.json("DELETE", self._example_route(example))))
 
-    def _example_image(self, example: Example | str) -> Flow[bytes]:
-        """An example's file, exactly as it was uploaded."""
-        response = yield from self._caller.send("GET", self._example_route(example, "image"))
-        return response.content
+    def _example_image(self, example: Example | str, *, size: int | None = None) -> Flow[bytes]:
+        """An example's file as it was uploaded or, with `size`, a JPEG that fits in that square."""
+        path, query = self._example_route(example, "image"), {"size": size} if size else {}
+        return (yield from self._caller.send("GET", path, params=query)).content
+
+    def _download_model(self, path: PathLike) -> Flow[None]:
+        """Save the classifier as an `.onnx` model, or as a `.mar` archive for TorchServe."""
+        path = Path(path).expanduser()
+        if path.suffix.lower() not in (".onnx", ".mar") or not path.parent.is_dir():
+            raise InputError(f"{path} is not an .onnx or .mar file in a folder that exists.")
+        response = yield from self._caller.send("GET", self._route(f"model{path.suffix.lower()}"))
+        with replacing(path) as file:
+            file.write(response.content)
+
+    def _preview(self, picture: bytes) -> bytes:
+        """On a connection of its own, since a notebook may ask after the client has closed."""
+        url, headers = self._http.base_url.join("thumbnail"), self._http.headers
+        try:
+            response = httpx2.post(
+                url, files={"image": picture}, data={"size": "128"}, headers=headers
+            )
+            return response.raise_for_status().content
+        except httpx2.HTTPError as error:
+            raise TransportError(str(error)) from error
 
     def _predict(
         self,
@@ -200,7 +230,7 @@ class EpisodeFlows:
                     )
                     if row.error:
                         log.warning("Skipped: %s", row.error)
-                    yield row
+                    yield Row(row, file.read() if index < PICTURES_SHOWN and row.label else None)
 
     def _predict_part(
         self, files: dict[int, ImageFile], on_error: str, fields: Mapping[str, object]

@@ -8,7 +8,7 @@ import random
 import uuid
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 from urllib.parse import quote
 
 import httpx2
@@ -19,6 +19,7 @@ from fewshot_core.errors import InputError
 
 Result = TypeVar("Result")
 
+PICTURES_SHOWN = 24
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 10.0
 _PAGE_SIZE = 500
@@ -33,7 +34,12 @@ class Call:
     pause_seconds: float = 0.0  # to wait first
 
 
-Flow: TypeAlias = Generator[Call | Prediction, Any, Result]
+class Row(NamedTuple):
+    prediction: Prediction
+    picture: bytes | None  # kept for the first `PICTURES_SHOWN`, for a notebook to show
+
+
+Flow: TypeAlias = Generator[Call | Row, Any, Result]
 
 
 def route(*levels: str) -> str:

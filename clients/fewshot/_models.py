@@ -20,6 +20,14 @@ class ClassCount(_Reply):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Quality(_Reply):
+    """A cross-validated estimate, and the ids of the examples that look mislabelled."""
+
+    accuracy: float
+    suspect_examples: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Example(_Reply):
     id: str
     filename: str
@@ -36,6 +44,9 @@ class Prediction(_Reply):
     label: str | None = None
     confidence: float | None = None
     probabilities: dict[str, float] = field(default_factory=dict)
+    unfamiliarity: float | None = None
+    unfamiliar: bool | None = None
+    nearest_example: str | None = None
     error: str | None = None
 
 

@@ -1,5 +1,7 @@
 """What can be asked of a server, as flows."""
 
+import os
+import re
 from contextlib import ExitStack, suppress
 from typing import Any, Generic
 
@@ -8,7 +10,7 @@ import httpx2
 from fewshot._episode import AnyEpisode, CropBox, Progress, crop_text, examples_form
 from fewshot._errors import APIError, TransportError
 from fewshot._flow import Caller, Flow, route
-from fewshot._inputs import ExampleSource, gather_examples
+from fewshot._inputs import ExampleSource, OneImage, gather_examples, gather_images
 from fewshot._models import Backbone
 from fewshot_core.errors import FewshotError, InputError
 from fewshot_core.sources.files import Examples
@@ -23,14 +25,24 @@ class ServerFlows(Generic[AnyEpisode]):
     _http_type: type[httpx2.Client | httpx2.AsyncClient]
 
     def __init__(
-        self, url: str = "http://localhost:8000", *, timeout: float | None = 600, retries: int = 8
+        self,
+        url: str = "http://localhost:8000",
+        *,
+        api_key: str | None = None,
+        timeout: float | None = 600,
+        retries: int = 8,
     ) -> None:
-        """`timeout` is the seconds to wait for one reply; `retries` is how often to try again."""
+        """`api_key` is by default FEWSHOT_API_KEY. `timeout` is the seconds to wait for a reply."""
+        key = (os.environ.get("FEWSHOT_API_KEY", "") if api_key is None else api_key).strip()
+        if not re.fullmatch("[!-~]*", key):
+            raise InputError("An API key holds only ASCII letters, digits and punctuation.")
         url = url if "://" in url else f"http://{url}"
         self._caller = Caller(url, retries)
         try:
             self._http: Any = self._http_type(
-                base_url=url, timeout=httpx2.Timeout(timeout, connect=_CONNECT_SECONDS)
+                base_url=url,
+                headers={"Authorization": f"Bearer {key}"} if key else {},
+                timeout=httpx2.Timeout(timeout, connect=_CONNECT_SECONDS),
             )
         except httpx2.InvalidURL as error:
             raise InputError(f"{url!r} is not a server's address: {error}.") from error
@@ -44,6 +56,7 @@ class ServerFlows(Generic[AnyEpisode]):
         head: str | None = None,
         propagation: str | None = None,
         crop: CropBox | None = None,
+        unfamiliar_threshold: float | None = None,
         ttl_seconds: int | None = None,
         label_depth: int = 1,
         part_size: int = PART_IMAGES,
@@ -65,6 +78,7 @@ class ServerFlows(Generic[AnyEpisode]):
                 head=head,
                 propagation=propagation,
                 crop=crop_text(crop),
+                unfamiliar_threshold=unfamiliar_threshold,
                 ttl_seconds=_UNFINISHED_SECONDS if rest else ttl_seconds,
             )
             episode = self._wrap((yield from self._caller.create("/episodes", **upload)))
@@ -95,6 +109,16 @@ class ServerFlows(Generic[AnyEpisode]):
         """The backbones that the server has loaded."""
         reply = yield from self._caller.json("GET", "/backbones")
         return [Backbone._from_json(item) for item in reply["items"]]
+
+    def _thumbnail(self, image: OneImage, *, size: int = 256) -> Flow[bytes]:
+        """A JPEG of any supported image, which fits in a square of this size."""
+        (file,) = gather_images([image], ExitStack()).files
+        upload = {"files": {"image": (file.name, file.read())}, "data": {"size": size}}
+        return (yield from self._caller.send("POST", "/thumbnail", **upload)).content
+
+    def _metrics(self) -> Flow[str]:
+        """The server's metrics, in Prometheus's text format."""
+        return (yield from self._caller.send("GET", "/metrics")).text
 
     def _is_alive(self) -> Flow[bool]:
         """Whether the server answers."""

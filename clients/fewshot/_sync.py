@@ -1,27 +1,26 @@
 """The blocking client."""
 
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator
 from functools import wraps
-from itertools import islice
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx2
 
 from fewshot._episode import EpisodeFlows
-from fewshot._flow import Flow
-from fewshot._models import Prediction
+from fewshot._flow import Flow, Row
+from fewshot._results import Predictions
 from fewshot._server import ServerFlows
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-def _drive(http: httpx2.Client, flow: Flow[Result]) -> Generator[Prediction, None, Result]:
+def _drive(http: httpx2.Client, flow: Flow[Result]) -> Generator[Row, None, Result]:
     try:
         step = next(flow)
         while True:
-            if isinstance(step, Prediction):
+            if isinstance(step, Row):
                 yield step
                 step = next(flow)
                 continue
@@ -55,56 +54,12 @@ def _blocking(
     return method
 
 
-class Predictions(Sequence[Prediction]):
-    """Reads like a list. Each part after the first is sent when its rows are asked for."""
-
-    def __init__(self, rows: Iterator[Prediction]) -> None:
-        self._coming = rows
-        self._rows: list[Prediction] = []
-        self._failure: BaseException | None = None
-        self._fetch(1)
-
-    def __iter__(self) -> Iterator[Prediction]:
-        position = 0
-        while position < len(self._fetch(position + 1)):
-            yield self._rows[position]
-            position += 1
-
-    def __len__(self) -> int:
-        return len(self._fetch(None))
-
-    @overload
-    def __getitem__(self, index: int) -> Prediction: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Prediction]: ...
-    def __getitem__(self, index: int | slice) -> Prediction | list[Prediction]:
-        return self._fetch(index + 1 if isinstance(index, int) and index >= 0 else None)[index]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and self._fetch(None) == list(other)
-
-    def __repr__(self) -> str:
-        return repr(self._fetch(None))
-
-    def _fetch(self, count: int | None) -> list[Prediction]:
-        if count is not None and count <= len(self._rows):
-            return self._rows
-        if self._failure:  # or a second look would take the rows so far for all of them
-            raise self._failure
-        try:
-            self._rows.extend(islice(self._coming, count and count - len(self._rows)))
-        except BaseException as error:
-            self._failure = error
-            raise
-        return self._rows
-
-
 def _streaming(
     flow: Callable[Concatenate[Any, Arguments], Flow[None]],
 ) -> Callable[Concatenate[Any, Arguments], Predictions]:
     @wraps(flow)
     def method(self: Any, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Predictions:
-        return Predictions(_drive(self._http, flow(self, *args, **kwargs)))
+        return Predictions(_drive(self._http, flow(self, *args, **kwargs)), self._preview)
 
     return method
 
@@ -121,6 +76,7 @@ class Episode(EpisodeFlows):
     relabel_example = _blocking(EpisodeFlows._relabel_example)
     remove_example = _blocking(EpisodeFlows._remove_example)
     example_image = _blocking(EpisodeFlows._example_image)
+    download_model = _blocking(EpisodeFlows._download_model)
 
     def copy(self, *, name: str | None = None, ttl_seconds: int | None = None) -> Self:
         """A new episode with the same examples and options."""
@@ -138,6 +94,8 @@ class Client(ServerFlows[Episode]):
     episode = _blocking(ServerFlows[Episode]._episode)
     episodes = _blocking(ServerFlows[Episode]._episodes)
     backbones = _blocking(ServerFlows[Episode]._backbones)
+    thumbnail = _blocking(ServerFlows[Episode]._thumbnail)
+    metrics = _blocking(ServerFlows[Episode]._metrics)
     is_alive = _blocking(ServerFlows[Episode]._is_alive)
     is_ready = _blocking(ServerFlows[Episode]._is_ready)
 

@@ -8,16 +8,32 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from fewshot_cli import classify, distill, export, serve, train
+from fewshot_cli import (
+    adapt,
+    backup,
+    classify,
+    distill,
+    episodes,
+    evaluate,
+    export,
+    restore,
+    serve,
+    train,
+)
 from fewshot_core.errors import FewshotError
 from fewshot_core.sources.files import clean_name
 
 _COMMANDS = {
     "serve": serve,
     "classify": classify,
+    "episodes": episodes,
+    "evaluate": evaluate,
+    "adapt": adapt,
     "train": train,
     "distill": distill,
     "export": export,
+    "backup": backup,
+    "restore": restore,
 }
 _TRAINING_MODULES = ("torch", "tensorboard")
 _INTERRUPTED = 130
@@ -39,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(str(error))
     except ModuleNotFoundError as error:
         trains = error.name in _TRAINING_MODULES or arguments.command in ("train", "distill")
-        extra = "cpu,train" if trains else "cpu"
+        extra = "cpu,train" if trains else "cpu,postgres" if error.name == "psycopg" else "cpu"
         return _fail(
             f"`fewshot {arguments.command}` needs {error.name}. In the project's folder, run: "
             f"pip install '.[{extra}]'"

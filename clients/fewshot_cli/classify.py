@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 from fewshot import Prediction
 from fewshot_cli.options import BACKBONE_HELP, add_runtime_flags, choose, path, positive
-from fewshot_cli.results import check_csv_path, print_table, write_csv
+from fewshot_cli.results import add_result_flags, check_result_flags, deliver
 from fewshot_core.crop import Crop
-from fewshot_core.errors import InputError
-from fewshot_core.labels import label_warnings
+from fewshot_core.labels import label_warnings, list_names
 from fewshot_core.limits import Limits
 from fewshot_core.sources.files import ImageFile
 from fewshot_core.sources.parts import split_into_parts
@@ -33,10 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder of classes, a zip of one, or a CSV",
     )
     add("images", type=path, metavar="IMAGES", help="a folder, a zip or one image")
-    add("--out", type=path, metavar="CSV", help="write this file instead of printing a table")
+    add_result_flags(parser)
     add("--backbone", metavar="NAME_OR_BUNDLE", help=BACKBONE_HELP)
-    add("--head", help="mlp (the default) or prototype")
-    add("--propagation", help="neighbours (the default) or none")
+    add("--head", help="mlp (the default), prototype or adapter")
+    add("--propagation", help="neighbours (the default), none, adapter, adapter-support or awcol")
     add("--crop", metavar="L,T,R,B", help="look only at this region, in fractions of each image")
     add("--label-depth", type=positive, default=1, metavar="N", help="the level of class folders")
     add_runtime_flags(parser)
@@ -56,8 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
         "--propagation", arguments.propagation or DEFAULT_PROPAGATION, PROPAGATIONS
     )
     crop = Crop.parse(arguments.crop)
-    if arguments.out:
-        check_csv_path(arguments.out, arguments.examples)
+    check_result_flags(arguments, arguments.examples)
     with ExitStack() as open_files:
         examples = find_examples(arguments.examples, open_files, arguments.label_depth)
         Limits().check_support(examples.labels)
@@ -70,18 +68,12 @@ def run(arguments: argparse.Namespace) -> None:
         names, hashes = [each.file.name for each in support], [each.sha256 for each in support]
         _warn(label_warnings(zip(names, examples.labels, hashes, strict=True)))
         parts = view.backbone.manifest.parts
-        classifier = Classifier(embeddings_of(support), examples.labels, parts, head)
+        classifier = Classifier(embeddings_of(support), examples.labels, parts, head, names=names)
+        _report_quality(classifier)
         queries = embed_files(images.files, view, "Images", skip_bad=True)
         rows = list(_predict(classifier, images.files, queries, propagation))
-
-    _warn([f"Skipped: {row.error}" for row in rows if row.error])
-    if all(row.error for row in rows):
-        raise InputError(f"No image in {arguments.images} could be read.")
-    if arguments.out:
-        write_csv(rows, arguments.out)
-        _log.info("Wrote %s rows to %s", f"{len(rows):,}", arguments.out)
-    else:
-        print_table(rows)
+        _warn([f"Skipped: {row.error}" for row in rows if row.error])
+        deliver(arguments, images.files, rows, classifier.labels)
 
 
 def _predict(
@@ -97,6 +89,15 @@ def _predict(
         for row in prediction_rows(classifier, batch, propagation, top_k=1, first_index=part.start):
             yield Prediction(**row)
     next(queries, None)  # lets the progress bar finish
+
+
+def _report_quality(classifier: "Classifier") -> None:
+    if quality := classifier.quality:
+        _log.info("Expect about %.0f%% accuracy, judging by the examples.", 100 * quality.accuracy)
+        if quality.suspect_examples:
+            _log.warning(
+                "These examples look mislabelled: %s.", list_names(quality.suspect_examples)
+            )
 
 
 def _warn(warnings: list[str]) -> None:

@@ -1,13 +1,12 @@
 """Write a run, a checkpoint, an ONNX model or a built-in backbone as a bundle for a server."""
 
 import argparse
-import shlex
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fewshot_cli.options import path, positive
+from fewshot_cli.options import announce_bundle, path, positive
 from fewshot_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
         kept = source.cpu_precision if source.cpu_precision in precisions else "fp32"
         source = replace(source, precisions=precisions, cpu_precision=kept)
     write_bundle(source, arguments.out)
-    print(f"Serve it with: fewshot serve --backbone {shlex.quote(str(arguments.out.absolute()))}")
+    announce_bundle(arguments.out)
 
 
 def _find_source(arguments: argparse.Namespace) -> "Source":
@@ -89,8 +88,8 @@ def _onnx_source(file: Path, arguments: argparse.Namespace) -> "Source":
 
 
 def _authors_source(file: Path, heads: int) -> "Source":
+    from fewshot_core.runtime.trial import check_images
     from fewshot_export.runs import run_source
-    from fewshot_export.writer import check_images
     from fewshot_training.authors import CENTRE_CROP, load_checkpoint
     from fewshot_training.handover import save_backbone
 

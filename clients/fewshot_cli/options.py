@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import argparse
+import shlex
 from collections.abc import Collection
 from pathlib import Path
 
@@ -10,13 +11,17 @@ BACKBONE_HELP = "a built-in name or a bundle's folder (default: dinov2-small)"
 
 
 def add_runtime_flags(parser: argparse.ArgumentParser, default: str | None = "auto") -> None:
-    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default=default)
+    parser.add_argument("--device", choices=["auto", "cpu", "cuda", "tensorrt"], default=default)
     parser.add_argument(
         "--precision",
         choices=["auto", "fp32", "fp16", "int8"],
         default=default,
-        help="auto is the bundle's own choice on a CPU, and fp32 on a GPU",
+        help="auto is int8 on a CPU where that pays, and fp16 on a GPU",
     )
+
+
+def announce_bundle(out: Path) -> None:
+    print(f"Serve it with: fewshot serve --backbone {shlex.quote(str(out.absolute()))}")
 
 
 def path(text: str) -> Path:

@@ -1,20 +1,20 @@
 """Run the HTTP server."""
 
 import argparse
-import logging
 
 from fewshot_cli.options import BACKBONE_HELP, add_runtime_flags
-from fewshot_core.errors import InputError
+from fewshot_cli.settings import add_storage_flags, read_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "Each flag is also a variable: --data-dir is FEWSHOT_DATA_DIR. Limits and caches are "
-        "variables only; docs/server.md lists them."
+        "Each flag is also a variable: --data-dir is FEWSHOT_DATA_DIR. Keys, limits and caches are "
+        "variables only; docs/operations.md lists them."
     )
     parser.add_argument("--host", help="default: 127.0.0.1")
     parser.add_argument("--port", help="default: 8000; 0 takes a free one")
-    parser.add_argument("--data-dir", metavar="DIR", help="where episodes are kept")
+    add_storage_flags(parser)
+    parser.add_argument("--log-format", choices=["text", "json"])
     parser.add_argument(
         "--backbone",
         action="append",
@@ -24,6 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_runtime_flags(parser, default=None)
     parser.add_argument("--workers", metavar="N", help="images run at once (default: one a core)")
     parser.add_argument(
+        "--enable-adapter-head",
+        action="store_true",
+        default=None,
+        help="offer the paper's head, which takes minutes and 1 GB to fit",
+    )
+    parser.add_argument(
         "--allow-unauthenticated",
         action="store_true",
         default=None,
@@ -32,19 +38,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pydantic import ValidationError
-
     from fewshot_server.serving import serve
-    from fewshot_server.settings import Settings
 
-    flags = {name: value for name, value in vars(arguments).items() if value is not None}
-    del flags["command"]
-    try:
-        settings = Settings(**flags)
-    except ValidationError as error:
-        first = error.errors()[0]
-        name = str(first["loc"][0])
-        where = f"--{name.replace('_', '-')}" if name in flags else f"FEWSHOT_{name.upper()}"
-        raise InputError(f"{where} is {first['input']!r}. {first['msg']}.") from error
-    logging.getLogger("uvicorn.access").setLevel(logging.INFO)
-    serve(settings)
+    serve(read_settings(arguments))

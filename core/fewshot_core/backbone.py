@@ -2,17 +2,29 @@
 
 import hashlib
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fewshot_core.bundle import INPUT, OUTPUT, Manifest, Precision, graph_path
+from fewshot_core.bundle import Manifest, Precision, graph_path
 from fewshot_core.crop import Crop
 from fewshot_core.errors import SetupError
 from fewshot_core.images import DECODER_VERSION, EncodedImage, Pixels
-from fewshot_core.onnx_session import CPU, CUDA, Device, cuda_is_installed, open_session
+from fewshot_core.runtime.batcher import Batcher
+from fewshot_core.runtime.binding import BoundSession
+from fewshot_core.runtime.session import (
+    CPU,
+    CUDA,
+    PROVIDERS,
+    Device,
+    cuda_is_installed,
+    open_session,
+)
+from fewshot_core.runtime.streams import Streams
+from fewshot_core.runtime.trial import choose_cpu_precision
 
 Embedding = NDArray[np.float32]
 
@@ -20,23 +32,34 @@ _log = logging.getLogger("fewshot")
 
 
 class Backbone:
-    """Safe to call from many threads. Each call runs one image on one core."""
+    """Safe to call from many threads."""
 
     def __init__(
-        self, name: str, bundle: Path, provider: str, precision: Precision | Literal["auto"]
+        self,
+        name: str,
+        bundle: Path,
+        provider: str,
+        precision: Precision | Literal["auto"],
+        lone_image_cores: int = 1,
     ) -> None:
         self.name = name
+        self.bundle = bundle
         self.provider = provider
         self.manifest = Manifest.read(bundle)
-        if precision == "auto":
-            precision = self.manifest.cpu_precision if provider == CPU else "fp32"
-        if precision not in self.manifest.precisions:
+        self.precision = self._best_precision() if precision == "auto" else precision
+        self.on_batch: Callable[[int], object] = int  # told how many images each run holds
+        if self.precision not in self.manifest.precisions:
             raise SetupError(
                 f"The bundle {name} has no {precision} graph. Choose a precision from "
                 f"{', '.join(self.manifest.precisions)}."
             )
-        self.precision: Precision = precision
-        self._session = open_session(graph_path(bundle, precision), provider)
+        graph = graph_path(bundle, self.precision)
+        self._runner = Streams(graph, lone_image_cores) if provider == CPU else self._batcher(graph)
+
+    @property
+    def waiting_room(self) -> int:
+        """How many threads, beyond one a core, keep the device busy."""
+        return self._runner.waiting_room
 
     def embedding_key(self, crop: Crop) -> str:
         """Names everything besides the file that an embedding depends on."""
@@ -47,10 +70,24 @@ class Backbone:
         preprocessing = self.manifest.preprocessing
         return image.square(preprocessing.size, crop.centre(preprocessing.centre_crop))
 
-    def embed(self, pixels: Pixels) -> Embedding:
-        # int8 takes its scales from the whole batch, so neighbours would change the answer.
-        (features,) = self._session.run([OUTPUT], {INPUT: pixels[np.newaxis]})
-        return np.array(features[0], dtype=np.float32)  # a copy, which frees the runtime's buffer
+    def embed(self, pixels: Pixels, alone: bool = False) -> Embedding:
+        """`alone` says that no other image wants the cores."""
+        if self.provider == CPU:
+            self.on_batch(1)
+        return self._runner.embed(pixels, alone)
+
+    def _best_precision(self) -> Precision:
+        if self.provider == CPU:
+            return choose_cpu_precision(self.bundle, self.manifest)
+        return "fp16" if "fp16" in self.manifest.precisions else "fp32"
+
+    def _batcher(self, graph: Path) -> Batcher:
+        if self.precision == "int8":
+            raise SetupError("int8 runs only on a CPU. Use --precision fp16 or --device cpu.")
+        session = BoundSession(open_session(graph, self.provider), self.manifest.feature_size)
+        return Batcher(
+            session, self.manifest.preprocessing.size, on_batch=lambda count: self.on_batch(count)
+        )
 
 
 def load_backbone(
@@ -58,10 +95,11 @@ def load_backbone(
     bundle: Path,
     device: Device = "auto",
     precision: Precision | Literal["auto"] = "auto",
+    lone_image_cores: int = 1,
 ) -> Backbone:
     if device == "auto" and cuda_is_installed():
         try:
             return Backbone(name, bundle, CUDA, precision)
         except SetupError as error:
             _log.warning("Using the CPU for %s. %s", name, error)
-    return Backbone(name, bundle, CUDA if device == "cuda" else CPU, precision)
+    return Backbone(name, bundle, PROVIDERS.get(device, CPU), precision, lone_image_cores)

@@ -29,6 +29,7 @@ class FeaturePart:
 
     name: str
     size: int
+    role: Literal["network", "map"] = "network"  # `fewshot adapt` appends the map
 
 
 @dataclass(frozen=True)

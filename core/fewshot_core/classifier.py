@@ -7,11 +7,14 @@ import numpy as np
 from scipy.special import softmax
 
 from fewshot_core.bundle import FeaturePart
+from fewshot_core.familiarity import DEFAULT_THRESHOLD, Familiarity
 from fewshot_core.feature_space import FeatureSpace
-from fewshot_core.heads import DEFAULT_HEAD, HEADS
+from fewshot_core.heads import DEFAULT_HEAD, HEADS, SLOW_HEADS
+from fewshot_core.heads.head import FitHead, Head
 from fewshot_core.propagation import DEFAULT_PROPAGATION, PROPAGATIONS
 from fewshot_core.propagation.fitted import Fitted
-from fewshot_core.support import Features, Floats, Support
+from fewshot_core.quality import judge
+from fewshot_core.support import Classes, Features, Floats, Points, Support
 
 _DECIMALS = 6  # hides the last bits, which depend on how a matrix product was blocked
 
@@ -21,6 +24,9 @@ class Answer:
     label: str
     confidence: float
     probabilities: dict[str, float]  # the most probable first
+    unfamiliarity: float
+    unfamiliar: bool
+    nearest_example: str
 
 
 class Classifier:
@@ -32,18 +38,33 @@ class Classifier:
         labels: Sequence[str],
         parts: Sequence[FeaturePart],
         head: str = DEFAULT_HEAD,
+        fit: FitHead | None = None,
+        second_view: int | None = None,
+        names: Sequence[str] | None = None,
     ) -> None:
+        """`fit` is another implementation of `head`. `names` are what answers call the examples."""
         order = sorted(range(len(labels)), key=lambda n: (embeddings[n].tobytes(), labels[n]))
         raw = np.stack([embeddings[n] for n in order])
+        self._names = [names[n] if names else str(n) for n in order]
         self.labels = sorted(set(labels))
         numbers = {label: n for n, label in enumerate(self.labels)}
-        self._space = FeatureSpace.choose(parts, raw)
-        support = Support(self._space.transform(raw), np.array([numbers[labels[n]] for n in order]))
-        self._fitted = Fitted(support, HEADS[head](support), HEADS[head])
+        classes = Classes(np.array([numbers[labels[n]] for n in order]))
+
+        self.space = FeatureSpace.suited_to(parts, raw)
+        support = Support(**vars(self._points(raw)), classes=classes)
+        fit = fit or HEADS[head]
+        refit = None if head in SLOW_HEADS else fit
+        self._fitted = Fitted(support, fit(support), refit, second_view or self.space.deeper_half)
+        self._familiarity = Familiarity.of(FeatureSpace.even(parts), raw)
+        self.quality = judge(self._fitted.head.held_out, classes, self._names)
+
+    @property
+    def head(self) -> Head:
+        return self._fitted.head
 
     @property
     def nbytes(self) -> int:
-        return self._fitted.support.features.nbytes + self._fitted.head.weight.nbytes
+        return 2 * self._fitted.support.features.nbytes + self._fitted.head.nbytes
 
     def probabilities(
         self, embeddings: Sequence[Features], propagation: str = DEFAULT_PROPAGATION
@@ -53,7 +74,7 @@ class Classifier:
         keys = [embedding.tobytes() for embedding in embeddings]
         distinct = dict(zip(keys, embeddings, strict=True))
         rows = {key: row for row, key in enumerate(sorted(distinct))}
-        queries = self._space.transform(np.stack([distinct[key] for key in rows]))
+        queries = self._points(np.stack([distinct[key] for key in rows]))
         logits = PROPAGATIONS[propagation if len(queries) > 1 else "none"](self._fitted, queries)
         probabilities: Floats = softmax(logits, axis=1)
         return probabilities[[rows[key] for key in keys]]
@@ -63,13 +84,25 @@ class Classifier:
         embeddings: Sequence[Features],
         propagation: str = DEFAULT_PROPAGATION,
         top_k: int | None = None,
+        threshold: float = DEFAULT_THRESHOLD,
     ) -> list[Answer]:
         if not embeddings:
             return []
-        return [self._answer(row, top_k) for row in self.probabilities(embeddings, propagation)]
+        probabilities = self.probabilities(embeddings, propagation).round(_DECIMALS)
+        nearest, unfamiliarity = self._familiarity.assess(np.stack(embeddings))
+        answers = []
+        for row, example, unlike in zip(
+            probabilities, nearest, unfamiliarity.round(_DECIMALS).tolist(), strict=True
+        ):
+            best = np.argsort(-row, kind="stable")[:top_k]
+            ranked = dict(zip([self.labels[n] for n in best], row[best].tolist(), strict=True))
+            label = self.labels[best[0]]
+            answers.append(
+                Answer(
+                    label, ranked[label], ranked, unlike, unlike > threshold, self._names[example]
+                )
+            )
+        return answers
 
-    def _answer(self, probabilities: Floats, top_k: int | None) -> Answer:
-        rounded = probabilities.round(_DECIMALS)
-        best = np.argsort(-rounded, kind="stable")[:top_k]
-        ranked = dict(zip([self.labels[n] for n in best], rounded[best].tolist(), strict=True))
-        return Answer(self.labels[best[0]], float(rounded[best[0]]), ranked)
+    def _points(self, raw: Features) -> Points:
+        return Points(self.space.transform(raw), raw[:, self.space.last_network_part].copy())

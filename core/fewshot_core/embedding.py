@@ -10,7 +10,8 @@ from fewshot_core.backbone import Backbone, Embedding
 from fewshot_core.classifier import Classifier
 from fewshot_core.crop import Crop
 from fewshot_core.errors import InputError
-from fewshot_core.images import EncodedImage
+from fewshot_core.familiarity import DEFAULT_THRESHOLD
+from fewshot_core.images import EncodedImage, Pixels
 from fewshot_core.limits import Limits
 from fewshot_core.pixel_budget import PixelBudget
 from fewshot_core.sources.files import ImageFile
@@ -43,13 +44,15 @@ class Embedded:
         self.sha256 = self.sha256 or hashlib.sha256(content).hexdigest()
         return content
 
-    def compute(self, view: View, limits: Limits, budget: PixelBudget) -> Embedding:
+    def decode(self, view: View, limits: Limits, budget: PixelBudget) -> Pixels:
         encoded = EncodedImage(self.file.name, self.read(limits), limits)
         with budget.reserve(encoded.pixel_count):
             pixels = view.backbone.prepare(encoded, view.crop)
             del encoded  # it holds the full-size pixels
-        self.embedding = view.backbone.embed(pixels)
-        return self.embedding
+        return pixels
+
+    def compute(self, view: View, limits: Limits, budget: PixelBudget) -> None:
+        self.embedding = view.backbone.embed(self.decode(view, limits, budget))
 
     def attempt(self, step: Callable[["Embedded"], object], skip_bad: bool) -> "Embedded":
         try:
@@ -72,8 +75,9 @@ def prediction_rows(
     propagation: str,
     top_k: int | None,
     first_index: int = 0,
+    threshold: float = DEFAULT_THRESHOLD,
 ) -> list[dict[str, Any]]:
-    answers = iter(classifier.answer(embeddings_of(batch), propagation, top_k))
+    answers = iter(classifier.answer(embeddings_of(batch), propagation, top_k, threshold))
     return [
         {"index": index, "filename": image.file.name}
         | ({"error": image.error} if image.error else vars(next(answers)))

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
@@ -9,33 +11,71 @@ import numpy as np
 from fewshot_core.bundle import FeaturePart
 from fewshot_core.support import Features
 
-# Examples that lie this far apart in the last part are everyday objects, which it knows best.
-_FAMILIAR_SPREAD = (0.7, 0.9)
-_FAMILIAR_WEIGHT = 9.0
+_LEAST_VARIANCE = 1e-4
+_LAST_WEIGHT = (1.5, 60.0)
+# Images that vary this much in the last part are everyday objects, which that part knows best.
+_EVERYDAY_VARIANCE = (0.7, 0.9)
+# A map is trusted as far as each image's neighbours in it agree on where the image lies.
+_MAP_AGREEMENT = (0.7, 0.85)
 
 
 @dataclass(frozen=True)
 class FeatureSpace:
-    """Each part of a feature vector gets unit length, then a weight chosen from the examples."""
+    """Each of the network's parts gets unit length, and then every part a weight."""
 
-    sizes: tuple[int, ...]
+    parts: tuple[FeaturePart, ...]
     weights: tuple[float, ...]
 
     @classmethod
-    def choose(cls, parts: Sequence[FeaturePart], examples: Features) -> Self:
-        last = _unit_rows(examples[:, -parts[-1].size :])
-        count = len(last)
-        mean_cosine = (np.square(last.sum(axis=0)).sum() - count) / (count * (count - 1))
-        weights = np.ones(len(parts))
-        weights[-1] = np.interp(1 - mean_cosine, _FAMILIAR_SPREAD, (1, _FAMILIAR_WEIGHT))
-        return cls(tuple(part.size for part in parts), tuple((weights / weights.sum()).tolist()))
+    def even(cls, parts: Sequence[FeaturePart]) -> Self:
+        """The network's parts weigh the same, and a map of unlabelled images nothing."""
+        return cls(tuple(parts), tuple(float(part.role == "network") for part in parts))
+
+    @classmethod
+    def suited_to(cls, parts: Sequence[FeaturePart], raw: Features) -> Self:
+        """The weights that these images suggest. They need no labels, so one shot is enough."""
+        even = cls.even(parts)
+        variances = np.array(
+            [unit_rows(raw[:, run]).var(axis=0, ddof=1).sum() for run in even.slices], float
+        )
+        weights = even.weights / np.sqrt(np.maximum(variances, _LEAST_VARIANCE))
+        everyday = np.interp(variances[even.last], _EVERYDAY_VARIANCE, np.log(_LAST_WEIGHT))
+        weights[even.last] *= np.exp(everyday)
+        network_variance = weights @ variances
+        for n, part in enumerate(parts):
+            if part.role == "map":
+                agreement = np.linalg.norm(raw[:, even.slices[n]], axis=1).mean()
+                weights[n] = network_variance * np.interp(agreement, _MAP_AGREEMENT, (0, 1))
+        return cls(even.parts, tuple(weights.tolist()))
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        edges = accumulate((part.size for part in self.parts), initial=0)
+        return [slice(start, end) for start, end in pairwise(edges)]
+
+    @cached_property
+    def last(self) -> int:
+        """The number of the network's most abstract part."""
+        return max(n for n, part in enumerate(self.parts) if part.role == "network")
+
+    @property
+    def last_network_part(self) -> slice:
+        return self.slices[self.last]
+
+    @property
+    def deeper_half(self) -> int:
+        """Where the second half of the network's features begins."""
+        return int(self.slices[(self.last + 1) // 2].start or self.last_network_part.stop // 2)
 
     def transform(self, raw: Features) -> Features:
-        parts = np.split(raw, np.cumsum(self.sizes)[:-1], axis=1)
-        weighted = [_unit_rows(part) * w**0.5 for part, w in zip(parts, self.weights, strict=True)]
-        return np.concatenate(weighted, axis=1)
+        features = np.empty_like(raw)
+        for part, run, weight in zip(self.parts, self.slices, self.weights, strict=True):
+            rows = unit_rows(raw[:, run]) if part.role == "network" else raw[:, run]
+            np.multiply(rows, weight**0.5, out=features[:, run])
+        return features
 
 
-def _unit_rows(rows: Features) -> Features:
-    unit: Features = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+def unit_rows(rows: Features) -> Features:
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    unit: Features = rows / np.maximum(lengths, 1e-12)[:, np.newaxis]
     return unit

@@ -81,6 +81,16 @@ class EncodedImage:
         resized = picture.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3.0)
         return np.asarray(resized)
 
+    def thumbnail(self, size: int) -> bytes:
+        """A JPEG of the upright picture that fits in a square of this size."""
+        picture = self.picture(_OVERSAMPLING * size)
+        scale = min(size / max(picture.size), 1)
+        width, height = (max(round(side * scale), 1) for side in picture.size)
+        small = picture.resize((width, height), reducing_gap=3.0)
+        small.info.clear()
+        small.save(buffer := io.BytesIO(), "JPEG", quality=85)
+        return buffer.getvalue()
+
     @contextmanager
     def _blaming_the_file(self) -> Iterator[None]:
         try:

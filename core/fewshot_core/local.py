@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from fewshot_core.embedding import Embedded, View
-from fewshot_core.hardware import usable_cores
 from fewshot_core.limits import Limits
 from fewshot_core.pixel_budget import PixelBudget
+from fewshot_core.runtime.hardware import usable_cores
 from fewshot_core.sources.files import ImageFile
 
 
@@ -22,7 +22,7 @@ def embed_files(
     limits = Limits()
     budget = PixelBudget(limits.max_image_pixels)
     compute = partial(Embedded.compute, view=view, limits=limits, budget=budget)
-    pool = ThreadPoolExecutor(usable_cores())
+    pool = ThreadPoolExecutor(usable_cores() + view.backbone.waiting_room)
     try:
         coming = deque(pool.submit(Embedded(file).attempt, compute, skip_bad) for file in files)
         with threadpool_limits(1, "blas"), tqdm(files, desc=title, unit="image") as progress:

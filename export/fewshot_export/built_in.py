@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from fewshot_core.bundle import Preprocessing
+from fewshot_core.cache import cache_folder
 from fewshot_core.errors import SetupError
+from fewshot_core.runtime.trial import check_images
 
 if TYPE_CHECKING:
     from fewshot_export.writer import Source
@@ -29,7 +30,9 @@ class BuiltIn:
 DEFAULT_BACKBONE = "dinov2-small"
 BUILT_IN = {
     DEFAULT_BACKBONE: BuiltIn("facebook/dinov2-small", 168),
+    "dinov2-small-fast": BuiltIn("facebook/dinov2-small", 112),
     "dinov2-small-224": BuiltIn("facebook/dinov2-small", 224),
+    "dinov2-base": BuiltIn("facebook/dinov2-base", 168),
 }
 
 
@@ -56,19 +59,16 @@ def built_in_source(name: str) -> "Source":
     from safetensors.numpy import load_file
 
     from fewshot_export.dinov2 import Dinov2
-    from fewshot_export.writer import Source, check_images
+    from fewshot_export.writer import Source
 
     model = BUILT_IN[name]
     network = Dinov2(load_file(download_weights(name)), model.size)
     images = check_images(model.size)
-    return Source(
-        network, model.repository, Preprocessing(model.size), images, precisions=("fp32", "int8")
-    )
+    return Source(network, model.repository, Preprocessing(model.size), images)
 
 
 def _cached_bundle(name: str) -> Path:
-    cache = Path(os.environ.get("FEWSHOT_CACHE_DIR") or user_cache_path("fewshot"))
-    bundle = cache / f"bundles-{_CONVERTER_VERSION}" / name
+    bundle = cache_folder() / f"bundles-{_CONVERTER_VERSION}" / name
     if not bundle.exists():
         from fewshot_export.writer import write_bundle
 

@@ -9,9 +9,16 @@ import onnx
 
 from fewshot_core.bundle import FeaturePart, Precision
 from fewshot_export.graph import Array, GraphWriter, LayerNorm, Linear, Value
-from fewshot_export.transformer import IMAGENET_DEVIATION, IMAGENET_MEAN, Block, write_block
+from fewshot_export.transformer import (
+    IMAGENET_DEVIATION,
+    IMAGENET_MEAN,
+    Block,
+    write_block,
+    write_block_for_first_token,
+)
 
-DEPTHS = (6, 8, 10, 12)
+DEPTHS = (7, 9, 11)
+_BLOCKS = 12
 _HEAD_WIDTH = 64
 _EPSILON = 1e-6
 
@@ -23,26 +30,21 @@ class Dinov2:
 
     @property
     def parts(self) -> tuple[FeaturePart, ...]:
-        return tuple(
-            FeaturePart(f"{token}@{depth}", self._width)
-            for depth in DEPTHS
-            for token in ("patches", "class")
-        )
+        names = [f"{statistic}@{depth}" for depth in DEPTHS for statistic in ("mean", "spread")]
+        return tuple(FeaturePart(name, self._width) for name in (*names, f"class@{_BLOCKS}"))
 
     def graph(self, precision: Precision) -> onnx.ModelProto:
-        graph = GraphWriter(precision)
+        graph, norm = GraphWriter(precision), self._norm("layernorm")
         tokens = self._write_stem(graph)
-        features = []
-        for depth in range(1, max(DEPTHS) + 1):
-            tokens = write_block(graph, tokens, self._block(f"encoder.layer.{depth - 1}"))
+        features = []  # [batch, 1, width] each
+        for depth in range(1, _BLOCKS):
+            tokens = write_block(graph, tokens, self._block(depth))
             if depth in DEPTHS:
-                normed = graph.layer_norm(tokens, self._norm("layernorm"))
-                first, patches = graph.op_with_outputs(
-                    2, "Split", normed, [1, self._grid**2], axis=1
-                )
-                features += [graph.op("ReduceMean", patches, [1]), first]  # [batch, 1, width] each
-        joined = graph.op("Flatten", graph.op("Concat", *features, axis=1))
-        return graph.finish(joined, self.size, len(features) * self._width)
+                patches = graph.op("Slice", tokens, [1], [1 + self._grid**2], [1])
+                features += _write_statistics(graph, graph.layer_norm(patches, norm))
+        first = write_block_for_first_token(graph, tokens, self._block(_BLOCKS))
+        joined = graph.op("Concat", *features, graph.layer_norm(first, norm), axis=1)
+        return graph.finish(graph.op("Flatten", joined), self.size, len(self.parts) * self._width)
 
     @property
     def _kernel(self) -> Array:
@@ -73,7 +75,8 @@ class Dinov2:
         offsets = np.concatenate([first, _resize_positions(positions[1:], grid) + bias])
         return graph.op("Add", graph.op("Pad", tokens, [0, 1, 0, 0, 0, 0]), offsets)
 
-    def _block(self, name: str) -> Block:
+    def _block(self, depth: int) -> Block:
+        name = f"encoder.layer.{depth - 1}"
         qkv = [self._linear(f"{name}.attention.attention.{n}") for n in ("query", "key", "value")]
         gains = [self.weights[f"{name}.layer_scale{n}.lambda1"] for n in (1, 2)]
         return Block(
@@ -91,6 +94,13 @@ class Dinov2:
 
     def _norm(self, name: str) -> LayerNorm:
         return LayerNorm(self.weights[f"{name}.weight"], self.weights[f"{name}.bias"], _EPSILON)
+
+
+def _write_statistics(graph: GraphWriter, patches: Value) -> list[Value]:
+    """Each channel's mean and standard deviation over the patches."""
+    mean = graph.op("ReduceMean", patches, [1])
+    centred = graph.op("Sub", patches, mean)
+    return [mean, graph.op("Sqrt", graph.op("ReduceMean", graph.op("Mul", centred, centred), [1]))]
 
 
 def _resize_positions(positions: Array, grid: int) -> Array:

@@ -12,9 +12,10 @@ from onnx import TensorProto, compose, helper, numpy_helper
 
 from fewshot_core.bundle import INPUT, OUTPUT, FeaturePart, Precision, Preprocessing
 from fewshot_core.errors import InputError
-from fewshot_core.onnx_session import open_session
+from fewshot_core.runtime.session import open_session
+from fewshot_core.runtime.trial import check_images
 from fewshot_export.graph import Array
-from fewshot_export.writer import Source, check_images
+from fewshot_export.writer import Source
 
 _PREFIX = "source/"
 

@@ -33,7 +33,8 @@ class LayerNorm(NamedTuple):
 
 
 class GraphWriter:
-    def __init__(self, precision: Precision) -> None:
+    def __init__(self, precision: Precision, prefix: str = "") -> None:
+        self._prefix = prefix
         self._precision = precision
         self._float = np.dtype(np.float16 if precision == "fp16" else np.float32)
         self._nodes: list[onnx.NodeProto] = []
@@ -46,7 +47,7 @@ class GraphWriter:
         self, count: int, kind: str, *inputs: Value | Array | Sequence[int], **attributes: Any
     ) -> list[Value]:
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        outputs = [f"{kind}_{len(self._nodes)}_{n}" for n in range(count)]
+        outputs = [f"{self._prefix}{kind}_{len(self._nodes)}_{n}" for n in range(count)]
         self._nodes.append(helper.make_node(kind, names, outputs, outputs[0], **attributes))
         return outputs
 
@@ -72,13 +73,15 @@ class GraphWriter:
     def layer_norm(self, x: Value, norm: LayerNorm) -> Value:
         return self.op("LayerNormalization", x, norm.gain, norm.bias, epsilon=norm.epsilon)
 
-    def finish(self, features: Value, size: int, feature_size: int) -> onnx.ModelProto:
-        self._nodes.append(helper.make_node("Cast", [features], [OUTPUT], to=TensorProto.FLOAT))
+    def finish(
+        self, features: Value, size: int, feature_size: int, output: str = OUTPUT
+    ) -> onnx.ModelProto:
+        self._nodes.append(helper.make_node("Cast", [features], [output], to=TensorProto.FLOAT))
         graph = helper.make_graph(
             self._nodes,
             "backbone",
             [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", size, size, 3])],
-            [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", feature_size])],
+            [helper.make_tensor_value_info(output, TensorProto.FLOAT, ["batch", feature_size])],
             self._constants,
         )
         opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(RUNTIME_DOMAIN, 1)]
@@ -90,9 +93,17 @@ class GraphWriter:
         array = values if isinstance(values, np.ndarray) else np.array(values, dtype=np.int64)
         if array.dtype.kind == "f":
             array = array.astype(self._float)
-        name = f"constant_{len(self._constants)}"
+        name = f"{self._prefix}constant_{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(array, name))
         return name
+
+
+def append_graph(model: onnx.ModelProto, tail: onnx.ModelProto) -> None:
+    """The tail's nodes read the model's values, and its output becomes the model's only one."""
+    model.graph.node.extend(tail.graph.node)
+    model.graph.initializer.extend(tail.graph.initializer)
+    model.graph.output[0].CopyFrom(tail.graph.output[0])
+    del model.graph.value_info[:]
 
 
 def quantise(weight: Array) -> tuple[NDArray[np.int8], Array]:

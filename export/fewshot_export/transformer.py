@@ -22,7 +22,23 @@ def write_block(graph: GraphWriter, tokens: Value, block: Block) -> Value:
     """[batch, tokens, width] to the same shape."""
     qkv = graph.linear(graph.layer_norm(tokens, block.attention_norm), block.qkv)
     thirds = graph.op_with_outputs(3, "Split", qkv, axis=2, num_outputs=3)
-    attended = graph.op("MultiHeadAttention", *thirds, num_heads=block.heads, domain=RUNTIME_DOMAIN)
+    return _attend_and_mix(graph, tokens, thirds, block)
+
+
+def write_block_for_first_token(graph: GraphWriter, tokens: Value, block: Block) -> Value:
+    """[batch, tokens, width] to [batch, 1, width], for a sixth of the work."""
+    weight, bias = block.qkv
+    width = len(weight)
+    normed = graph.layer_norm(tokens, block.attention_norm)
+    first, first_normed = (graph.op("Slice", each, [0], [1], [1]) for each in (tokens, normed))
+    query = graph.linear(first_normed, Linear(weight[:, :width], bias[:width]))
+    keys_and_values = graph.linear(normed, Linear(weight[:, width:], bias[width:]))
+    halves = graph.op_with_outputs(2, "Split", keys_and_values, axis=2, num_outputs=2)
+    return _attend_and_mix(graph, first, [query, *halves], block)
+
+
+def _attend_and_mix(graph: GraphWriter, tokens: Value, qkv: list[Value], block: Block) -> Value:
+    attended = graph.op("MultiHeadAttention", *qkv, num_heads=block.heads, domain=RUNTIME_DOMAIN)
     tokens = graph.op("Add", tokens, graph.linear(attended, block.projection))
     hidden = graph.linear(graph.layer_norm(tokens, block.mlp_norm), block.expand)
     return graph.op("Add", tokens, graph.linear(graph.op("Gelu", hidden), block.contract))

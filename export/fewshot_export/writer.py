@@ -11,7 +11,6 @@ from typing import Protocol
 
 import numpy as np
 import onnx
-from PIL import Image
 from tqdm import tqdm
 
 from fewshot_core.bundle import (
@@ -26,11 +25,9 @@ from fewshot_core.bundle import (
 )
 from fewshot_core.errors import InputError, SetupError
 from fewshot_core.images import Pixels
-from fewshot_core.onnx_session import open_session
+from fewshot_core.runtime.session import open_session
+from fewshot_core.runtime.trial import TOLERANCES, relative_error
 from fewshot_export.graph import Array
-
-# The most that an image's features may differ from the source's, relative to their length.
-_TOLERANCES: dict[Precision, float] = {"fp32": 1e-3, "fp16": 0.03, "int8": 0.25}
 
 
 class Network(Protocol):
@@ -72,11 +69,15 @@ def write_bundle(source: Source, out: Path) -> None:
         (folder / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
 
 
+def check_unused(out: Path) -> None:
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} already exists. Remove it, or choose another --out.")
+
+
 @contextmanager
 def new_folder(out: Path) -> Iterator[Path]:
     """A folder that appears at `out` once it is complete."""
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise InputError(f"{out} already exists. Remove it, or choose another --out.")
+    check_unused(out)
     out = out.resolve()
     draft = out.with_name(f".{out.name}.{uuid.uuid4().hex}")
     draft.mkdir(parents=True)
@@ -94,24 +95,11 @@ def run_graph(graph: Path, images: Pixels) -> Array:
     return np.concatenate([session.run([OUTPUT], {INPUT: image[None]})[0] for image in images])
 
 
-def check_images(size: int, count: int = 3) -> Pixels:
-    """Noise at several scales, which like a photograph has both shapes and texture."""
-    rng = np.random.default_rng(0)
-
-    def noise(cells: int) -> Pixels:
-        coarse = Image.fromarray(rng.integers(256, size=(cells, cells, 3), dtype=np.uint8))
-        return np.asarray(coarse.resize((size, size), Image.Resampling.BICUBIC))
-
-    layers = [[noise(cells) for cells in (2, 6, 24)] for _ in range(count)]
-    return np.asarray(np.mean(layers, axis=1), dtype=np.uint8)
-
-
 def _check_agreement(features: Array, expected: Array, precision: Precision) -> None:
-    lengths = np.maximum(np.linalg.norm(expected, axis=1), 1e-12)
-    error = np.max(np.linalg.norm(features - expected, axis=1) / lengths)
-    if not error <= _TOLERANCES[precision]:  # NaN fails too
+    error = relative_error(features, expected)
+    if not error <= TOLERANCES[precision]:  # NaN fails too
         raise SetupError(
             f"The {precision} graph disagrees with its source (relative error {error:.2g}, at most "
-            f"{_TOLERANCES[precision]} allowed), so no bundle was written."
+            f"{TOLERANCES[precision]} allowed), so no bundle was written."
             + ("" if precision == "fp32" else " Leave that graph out with --precisions.")
         )

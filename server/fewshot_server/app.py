@@ -6,40 +6,45 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
-from anyio import to_thread
-from fastapi import FastAPI
+from fastapi import FastAPI, Security
+from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
-from sqlalchemy.exc import SQLAlchemyError
 from threadpoolctl import threadpool_limits
 
 from fewshot_core.backbone import Backbone, load_backbone
 from fewshot_core.errors import SetupError
 from fewshot_export.built_in import find_bundle
-from fewshot_server.body_limit import BodyLimit
 from fewshot_server.engine import Engine
+from fewshot_server.keys import Keys
+from fewshot_server.metrics import Metrics
+from fewshot_server.middleware.access import Access
+from fewshot_server.middleware.admission import Admission
+from fewshot_server.middleware.body_limit import BodyLimit
+from fewshot_server.middleware.observation import Observation
 from fewshot_server.problems import DOCUMENTED_PROBLEMS, answer_errors_with_problems
-from fewshot_server.routes import episodes, examples, predictions, system
+from fewshot_server.quota import Quota
+from fewshot_server.routes import episodes, examples, models, page, predictions, system
 from fewshot_server.settings import Settings
-from fewshot_server.storage.database import Database
-from fewshot_server.storage.episode_rows import delete_expired_episodes
-from fewshot_server.storage.idempotency import delete_old_keys
+from fewshot_server.storage.sweeper import sweep_forever
 
-_SWEEP_SECONDS = 60
 _OPTION_FIELDS = 100
 
 _log = logging.getLogger("fewshot")
 
 
 def create_app(settings: Settings) -> FastAPI:
-    database = Database(settings.data_dir)
+    keys, metrics = Keys(settings.api_keys.get_secret_value()), Metrics()
+    database = settings.open_database()
+    _log.info("Episodes are kept in %s", database.place)
     backbones = _load_backbones(settings)
     threadpool_limits(1, "blas")  # the cores are the workers'; one thread also adds in one order
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.database = database
-        app.state.engine = engine = Engine(settings, backbones)
-        sweeper = asyncio.create_task(_sweep_forever(database))
+        app.state.quota = Quota(settings.quota_episodes, settings.quota_bytes) if keys else None
+        app.state.engine = engine = Engine(settings, backbones, metrics)
+        sweeper = asyncio.create_task(sweep_forever(database))
         yield
         sweeper.cancel()
         engine.queue.close()
@@ -60,10 +65,15 @@ def create_app(settings: Settings) -> FastAPI:
             "max_part_size": 4 * settings.max_label_length + 4096,
         },
     )
-    for module in (episodes, predictions, examples, system):
-        app.include_router(module.router, responses=DOCUMENTED_PROBLEMS)
+    # `Access` checks keys. This only gives /docs its Authorize button.
+    documented = [Security(HTTPBearer(auto_error=False))] if keys else []
+    for module in (episodes, predictions, examples, models, system, page):
+        app.include_router(module.router, responses=DOCUMENTED_PROBLEMS, dependencies=documented)
     answer_errors_with_problems(app)
-    app.add_middleware(BodyLimit, max_bytes=settings.max_request_bytes)
+    app.add_middleware(Admission, settings.max_uploads, settings.max_upload_bytes)
+    app.add_middleware(BodyLimit, settings.max_request_bytes, settings.upload_patience_seconds)
+    app.add_middleware(Access, keys, any_host=settings.allow_unauthenticated)
+    app.add_middleware(Observation, metrics)
     return app
 
 
@@ -73,21 +83,7 @@ def _load_backbones(settings: Settings) -> list[Backbone]:
         if name in backbones:
             raise SetupError(f"Two backbones are named {name!r}. Rename one's folder.")
         backbone = backbones[name] = load_backbone(
-            name, bundle, settings.device, settings.precision
+            name, bundle, settings.device, settings.precision, settings.workers
         )
         _log.info("Backbone %s: %s on %s", name, backbone.precision, backbone.provider)
     return list(backbones.values())
-
-
-async def _sweep_forever(database: Database) -> None:
-    def sweep() -> None:
-        with database.writing() as connection:
-            delete_expired_episodes(connection)
-            delete_old_keys(connection)
-
-    while True:
-        try:
-            await to_thread.run_sync(sweep)
-        except (SQLAlchemyError, OSError):
-            _log.exception("Expired episodes could not be removed; trying again in a minute.")
-        await asyncio.sleep(_SWEEP_SECONDS)

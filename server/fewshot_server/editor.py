@@ -11,7 +11,8 @@ from fewshot_core.sources.files import Examples
 from fewshot_server.engine import Engine
 from fewshot_server.errors import ConflictError
 from fewshot_server.forms import CopyOptions, CreateForm, EpisodeChanges
-from fewshot_server.schemas import Episode, EpisodeWithAdded, Example
+from fewshot_server.quota import Quota
+from fewshot_server.schemas import Episode, EpisodeWithAdded, Example, Quality
 from fewshot_server.storage.episode_rows import EpisodeRows
 from fewshot_server.storage.example_rows import ExampleRows
 from fewshot_server.storage.idempotency import is_used, once
@@ -19,24 +20,28 @@ from fewshot_server.storage.store import Store
 
 Reply = TypeVar("Reply", bound=Episode)
 
-_OPTIONS = {"name", "backbone", "head", "propagation", "crop"}
+_OPTIONS = {"name", "backbone", "head", "propagation", "crop", "unfamiliar_threshold"}
 
 
 @dataclass(frozen=True)
 class Editor:
     engine: Engine
     store: Store
+    quota: Quota | None
 
     async def create(self, form: CreateForm, examples: Examples, key: str | None) -> Episode:
         options = form.model_dump(include=_OPTIONS)
         options["backbone"] = form.backbone or self.engine.default_backbone
         view = self.engine.view(options["backbone"], form.crop)
+        self.engine.check_head(form.head)
         self.engine.limits.check_support(examples.labels)
+        await self.store.read(lambda rows: self._check_room(rows, None, examples, key))
         embedded = await self.engine.embedder.embed(examples.files, view)
 
         def insert(rows: EpisodeRows) -> Episode:
             episode_id = rows.create(form.ttl_seconds, **options)
             _add(rows.examples(episode_id), examples, embedded, view)
+            self._check_quota(rows)
             return _with_warnings(rows.describe(episode_id), examples)
 
         request = ["create", options, form.ttl_seconds, _contents(examples, embedded)]
@@ -50,6 +55,7 @@ class Editor:
             options |= overrides.model_dump(include={"name"}, exclude_unset=True)
             copy_id = rows.create(overrides.ttl_seconds, **options)
             rows.examples(copy_id).copy_from(rows.examples(episode_id))
+            self._check_quota(rows)
             return rows.describe(copy_id)
 
         request = ["copy", episode_id, overrides.model_dump(exclude_unset=True)]
@@ -59,6 +65,7 @@ class Editor:
 
     async def change(self, episode_id: str, changes: EpisodeChanges) -> Episode:
         options = changes.model_dump(exclude_unset=True, exclude={"rename_classes"})
+        self.engine.check_head(changes.head)
         self.engine.limits.check_labels(changes.rename_classes.values())
         if options.keys() & {"backbone", "crop"}:
             after = vars(await self.store.read(lambda rows: rows.get(episode_id))) | options
@@ -72,7 +79,7 @@ class Editor:
 
     async def delete(self, episode_id: str) -> None:
         episode = await self.store.write(lambda rows: rows.delete(episode_id))
-        self.engine.forget(episode.id, episode.revision)
+        self.engine.forget(episode.id)
 
     async def add(self, episode_id: str, examples: Examples, key: str | None) -> EpisodeWithAdded:
         self.engine.limits.check_labels(examples.labels)
@@ -87,6 +94,7 @@ class Editor:
                 episode_id,
                 lambda stored: added.extend(_add(stored, examples, embedded, view)),
             )
+            self._check_quota(rows)
             return EpisodeWithAdded(**vars(_with_warnings(episode, examples)), added=added)
 
         request = ["add", episode_id, _contents(examples, embedded)]
@@ -113,7 +121,9 @@ class Editor:
         episode = await self.store.write(change)
         # The change stands whatever happens now; a refit that cannot run is left to first use.
         with suppress(FewshotError):
-            await self.engine.classifier(self.store, episode.id)
+            fitted, classifier = await self.engine.classifier(self.store, episode.id)
+            if fitted.revision == episode.revision and classifier.quality:
+                episode.quality = Quality(**vars(classifier.quality))
         return episode
 
     def _revise(
@@ -138,12 +148,19 @@ class Editor:
         return rows.describe(episode_id)
 
     def _check_room(
-        self, rows: EpisodeRows, episode_id: str, new: Examples, key: str | None
+        self, rows: EpisodeRows, episode_id: str | None, new: Examples, key: str | None
     ) -> None:
         """Refuse before embedding what the transaction would refuse after it."""
-        if not is_used(rows, key):
+        if is_used(rows, key):
+            return
+        self._check_quota(rows, int(episode_id is None), sum(file.size for file in new.files))
+        if episode_id is not None:
             labels = [example.label for example in rows.examples(episode_id).all()] + new.labels
             self.engine.limits.check_episode(len(labels), len(set(labels)))
+
+    def _check_quota(self, rows: EpisodeRows, new_episodes: int = 0, new_bytes: int = 0) -> None:
+        if self.quota:
+            self.quota.check(rows, new_episodes, new_bytes)
 
 
 def _add(rows: ExampleRows, new: Examples, embedded: list[Embedded], view: View) -> list[Example]:

@@ -1,19 +1,24 @@
 """The computing side of the server: backbones, embeddings and fitted classifiers."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import TypeVar
+from contextlib import suppress
+from dataclasses import asdict
+from typing import NamedTuple, TypeVar
 
-from anyio import CapacityLimiter, to_thread
+from anyio import CapacityLimiter, Lock, to_thread
+from cachetools import LRUCache
 
 from fewshot_core.backbone import Backbone, Embedding
 from fewshot_core.classifier import Classifier
 from fewshot_core.crop import Crop
 from fewshot_core.embedding import View, embeddings_of
-from fewshot_core.errors import InputError
+from fewshot_core.errors import FewshotError, InputError
+from fewshot_core.heads import SLOW_HEADS
 from fewshot_core.sources.files import ImageFile
+from fewshot_server.downloads import Downloads
 from fewshot_server.embedder import Embedder
-from fewshot_server.errors import ConflictError, NotFoundError
+from fewshot_server.errors import ConflictError, NotFoundError, StorageError
+from fewshot_server.metrics import Metrics
 from fewshot_server.schemas import Example
 from fewshot_server.settings import Settings
 from fewshot_server.sized_cache import SizedCache
@@ -23,15 +28,35 @@ from fewshot_server.work_queue import WorkQueue
 
 Result = TypeVar("Result")
 
+_SLOW_HEADS_KEPT = 2  # each is larger than the whole cache of the others
+
+
+class _Fit(NamedTuple):
+    stamp: str  # of the revision that it was fitted to
+    classifier: Classifier
+
+    @property
+    def nbytes(self) -> int:
+        return self.classifier.nbytes
+
 
 class Engine:
-    def __init__(self, settings: Settings, backbones: Sequence[Backbone]) -> None:
+    def __init__(self, settings: Settings, backbones: Sequence[Backbone], metrics: Metrics) -> None:
         self.limits = settings.limits
         self.backbones = {backbone.name: backbone for backbone in backbones}
         self.default_backbone = backbones[0].name
-        self.queue = WorkQueue(settings.workers, settings.max_queued_images)
-        self.embedder = Embedder(settings, self.queue)
-        self._classifiers: SizedCache[Classifier] = SizedCache(settings.classifier_cache_bytes)
+        self.metrics = metrics
+        threads = settings.workers + max(backbone.waiting_room for backbone in backbones)
+        self.queue = WorkQueue(threads, settings.max_queued_images)
+        self.embedder = Embedder(settings, self.queue, metrics)
+        self.downloads = Downloads()
+        metrics.queued_images.set_function(lambda: self.queue.waiting)
+        for backbone in backbones:
+            backbone.on_batch = metrics.batch_size.observe
+        self._classifiers: SizedCache[_Fit] = SizedCache(settings.classifier_cache_bytes)
+        self._slow_heads_enabled = settings.enable_adapter_head
+        self._slow_classifiers: LRUCache[str, _Fit] = LRUCache(_SLOW_HEADS_KEPT)
+        self._one_slow_fit = Lock()
         self._computing = CapacityLimiter(settings.workers + 1)
 
     def view(self, backbone: str, crop: str | None) -> View:
@@ -58,20 +83,51 @@ class Engine:
         Fitting is quick and deterministic, so heads are cached and never stored.
         """
         episode = await store.read(lambda rows: rows.get(episode_id))
-        if classifier := self._classifiers.get((episode.id, episode.revision)):
+        classifier = self._cached(episode)
+        self.metrics.count_lookups("classifier", int(classifier is not None), 1)
+        if classifier:
             return episode, classifier
-        episode, examples, embeddings = await self.snapshot(store, episode_id)
-        labels = [example.label for example in examples]
-        parts = self.view_of(episode).backbone.manifest.parts
-        classifier = await self.compute(
-            partial(Classifier, embeddings, labels, parts, episode.head)
-        )
-        self.forget(episode.id, episode.revision - 1)
-        self._classifiers.put((episode.id, episode.revision), classifier)
-        return episode, classifier
+        if episode.head not in SLOW_HEADS:
+            return await self._fit(store, episode_id)
+        async with self._one_slow_fit:  # those who wait here hold no thread and no queue place
+            episode = await store.read(lambda rows: rows.get(episode_id))
+            classifier = self._cached(episode)
+            return (episode, classifier) if classifier else await self._fit(store, episode_id)
 
-    def forget(self, episode_id: str, revision: int) -> None:
-        self._classifiers.discard((episode_id, revision))
+    def check_head(self, head: str, refusal: type[FewshotError] = InputError) -> None:
+        if head in SLOW_HEADS and not self._slow_heads_enabled:
+            raise refusal(
+                f"head: {head!r} takes minutes and about 1 GB to fit, and this server does not offer "
+                "it. Choose another head, or start the server with --enable-adapter-head."
+            )
+
+    def forget(self, episode_id: str) -> None:
+        self._classifiers.discard(episode_id)
+        self._slow_classifiers.pop(episode_id, None)
+
+    def _cached(self, episode: EpisodeRow) -> Classifier | None:
+        fit = self._classifiers.get(episode.id) or self._slow_classifiers.get(episode.id)
+        return fit.classifier if fit and fit.stamp == episode.stamp else None
+
+    async def _fit(self, store: Store, episode_id: str) -> tuple[EpisodeRow, Classifier]:
+        episode, examples, embeddings = await self.snapshot(store, episode_id)
+        self.check_head(episode.head, ConflictError)
+        labels, ids = [each.label for each in examples], [each.id for each in examples]
+        parts = self.view_of(episode).backbone.manifest.parts
+        fit = self.metrics.fitting.time()(
+            lambda: Classifier(embeddings, labels, parts, episode.head, names=ids)
+        )
+        self.forget(episode.id)
+        if episode.head in SLOW_HEADS:
+            classifier = await to_thread.run_sync(fit)
+            self._slow_classifiers[episode.id] = _Fit(episode.stamp, classifier)
+        else:
+            classifier = await self.compute(fit)
+            self._classifiers.put(episode.id, _Fit(episode.stamp, classifier))
+        quality = asdict(classifier.quality) if classifier.quality else None
+        if quality != episode.quality:
+            await _keep(store, lambda rows: rows.record_quality(episode, quality))
+        return episode, classifier
 
     async def snapshot(
         self, store: Store, episode_id: str, next_view: View | None = None
@@ -91,11 +147,17 @@ class Engine:
             except NotFoundError:  # an example was removed meanwhile
                 return await self.snapshot(store, episode_id, next_view)
             fresh = dict(zip([each.id for each in stale], embeddings_of(embedded), strict=True))
-            await store.write(
-                lambda rows: rows.examples(episode_id).replace_embeddings(view.key, fresh)
+            await _keep(
+                store, lambda rows: rows.examples(episode_id).replace_embeddings(view.key, fresh)
             )
             known |= fresh
         return episode, examples, [known[example.id] for example in examples]
+
+
+async def _keep(store: Store, write: Callable[[EpisodeRows], None]) -> None:
+    """For what can be worked out again, so that predictions go on when the disk is full."""
+    with suppress(StorageError):
+        await store.write(write)
 
 
 def _stored_file(store: Store, episode_id: str, example: Example) -> ImageFile:

@@ -13,3 +13,15 @@ class ConflictError(FewshotError):
 
 class BusyError(FewshotError):
     """The same request may succeed in a moment."""
+
+
+class StorageError(FewshotError):
+    """The database failed. The same request may succeed once it is back."""
+
+
+class StorageFullError(StorageError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The server's disk is full, so nothing was stored. Delete episodes, or ask its operator "
+            "to make room."
+        )

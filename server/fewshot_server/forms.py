@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchem
 
 from fewshot_core.crop import Crop
 from fewshot_core.errors import InputError
+from fewshot_core.familiarity import DEFAULT_THRESHOLD
 from fewshot_core.heads import DEFAULT_HEAD, HEADS
 from fewshot_core.labels import clean_label
 from fewshot_core.propagation import DEFAULT_PROPAGATION, PROPAGATIONS
@@ -50,6 +51,8 @@ Label = Annotated[str, _cleaned_by(clean_label)]
 Name = Annotated[str, Field(max_length=200), _cleaned_by(lambda name: clean_name(name).strip())]
 CropText = Annotated[str, _cleaned_by(lambda text: str(Crop.parse(text)))]
 Seconds = Annotated[int, Field(ge=1, le=_CENTURY_SECONDS)]
+ThumbnailSize = Annotated[int, Field(ge=16, le=1024)]
+Share = Annotated[float, Field(ge=0, le=1)]
 HeadName = Annotated[str, _one_of(HEADS), _listed(HEADS)]
 PropagationName = Annotated[str, _one_of(PROPAGATIONS), _listed(PROPAGATIONS)]
 
@@ -74,6 +77,7 @@ class CreateForm(ExamplesForm):
     head: HeadName = DEFAULT_HEAD
     propagation: PropagationName = DEFAULT_PROPAGATION
     crop: CropText | None = _optional("`left,top,right,bottom`, in fractions of each image.")
+    unfamiliar_threshold: Share = DEFAULT_THRESHOLD
     ttl_seconds: Seconds | None = _optional("Delete the episode after this long.")
 
 
@@ -82,6 +86,11 @@ class PredictForm(ImagesForm):
     top_k: int | None = _optional("List only this many probabilities.", ge=1)
     on_error: Literal["fail", "skip"] = Field("fail", description="What a bad image does.")
     revision: int | None = _optional("Answer 409 unless the episode is at this revision.", ge=1)
+
+
+class ThumbnailForm(_Strict):
+    image: File
+    size: ThumbnailSize = Field(256, description="The longer side, at most.")
 
 
 class EpisodeChanges(_Strict):
@@ -94,6 +103,7 @@ class EpisodeChanges(_Strict):
     head: HeadName = DEFAULT_HEAD
     propagation: PropagationName = DEFAULT_PROPAGATION
     crop: CropText | None = None
+    unfamiliar_threshold: Share = DEFAULT_THRESHOLD
     ttl_seconds: Seconds | None = Field(None, description="Counted from now.")
     rename_classes: dict[Label, Label] = Field({}, description="Old to new. Equal names merge.")
 

@@ -1,5 +1,7 @@
 """Every failure as RFC 9457 problem details."""
 
+import errno
+import logging
 import re
 from collections.abc import Mapping
 from functools import partial
@@ -14,7 +16,13 @@ from starlette.exceptions import HTTPException
 from fewshot_core.errors import InputError, LimitError
 from fewshot_core.labels import list_names
 from fewshot_core.sources.files import clean_name
-from fewshot_server.errors import BusyError, ConflictError, NotFoundError
+from fewshot_server.errors import (
+    BusyError,
+    ConflictError,
+    NotFoundError,
+    StorageError,
+    StorageFullError,
+)
 from fewshot_server.schemas import Problem
 
 MEDIA_TYPE = "application/problem+json"
@@ -31,6 +39,8 @@ _STATUSES = {
     LimitError: 413,
     InputError: 422,
     BusyError: 503,
+    StorageError: 503,
+    StorageFullError: 507,
 }
 _FORM_LIMIT = re.compile("Too many (files|fields)|(Part|Field) exceeded")  # Starlette calls it 400
 
@@ -46,7 +56,7 @@ def answer_errors_with_problems(app: FastAPI) -> None:
         app.exception_handler(kind)(partial(_on_known_error, status))
     app.exception_handler(RequestValidationError)(_on_invalid_request)
     app.exception_handler(HTTPException)(_on_http_error)
-    app.exception_handler(Exception)(_on_fault)
+    app.exception_handler(OSError)(_on_system_error)
 
 
 async def _on_known_error(status: int, _: Request, error: Exception) -> JSONResponse:
@@ -58,6 +68,8 @@ async def _on_invalid_request(_: Request, error: RequestValidationError) -> JSON
 
 
 async def _on_http_error(request: Request, error: HTTPException) -> JSONResponse:
+    if isinstance(error.__cause__, OSError):  # FastAPI calls every failure to read a form a 400
+        return await _on_system_error(request, error.__cause__)
     if _FORM_LIMIT.match(error.detail):
         return problem(413, f"{error.detail} Send less in each request.")
     if error.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED):
@@ -66,8 +78,11 @@ async def _on_http_error(request: Request, error: HTTPException) -> JSONResponse
     return problem(error.status_code, error.detail, error.headers)
 
 
-async def _on_fault(_: Request, __: Exception) -> JSONResponse:
-    return problem(500, "The server failed unexpectedly. Its log has the cause.")
+async def _on_system_error(_: Request, error: OSError) -> JSONResponse:
+    logging.getLogger("fewshot").warning("The system failed: %s", error)
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return problem(507, str(StorageFullError()))
+    return problem(503, f"The server's system failed ({error.strerror}). Try again shortly.")
 
 
 def _explain(error: Mapping[str, Any]) -> str:

@@ -13,6 +13,11 @@ class ClassCount(BaseModel):
     count: int
 
 
+class Quality(BaseModel):
+    accuracy: float = Field(description="Leave-one-out, with every class weighing the same.")
+    suspect_examples: list[str] = Field(description="Examples that look mislabelled, worst first.")
+
+
 class Episode(BaseModel):
     id: str
     name: str | None
@@ -21,7 +26,9 @@ class Episode(BaseModel):
     head: str
     propagation: str
     crop: str | None
+    unfamiliar_threshold: float
     classes: list[ClassCount]
+    quality: Quality | None = Field(description="Null where the examples are too few to tell.")
     warnings: list[str]
     created_at: datetime
     expires_at: datetime | None
@@ -49,6 +56,11 @@ class Prediction(BaseModel):
     label: str | None = None
     confidence: float | None = None
     probabilities: dict[str, float] = Field({}, description="The most probable class first.")
+    unfamiliarity: float | None = Field(None, description="How unlike every example it is, 0 to 1.")
+    unfamiliar: bool | None = Field(
+        None, description="Whether that passes the episode's threshold."
+    )
+    nearest_example: str | None = Field(None, description="The id of the most similar example.")
     error: str | None = Field(None, description="Why the image was skipped.")
 
 

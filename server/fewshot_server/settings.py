@@ -5,14 +5,16 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from platformdirs import user_data_path
-from pydantic import Field, field_validator
+from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from fewshot_core.bundle import Precision
-from fewshot_core.hardware import usable_cores
 from fewshot_core.limits import MEGABYTE, Limits
-from fewshot_core.onnx_session import Device
+from fewshot_core.runtime.hardware import usable_cores
+from fewshot_core.runtime.session import Device
 from fewshot_export.built_in import DEFAULT_BACKBONE
+from fewshot_server.logs import LogFormat
+from fewshot_server.storage.database import Database
 
 
 class Settings(BaseSettings):
@@ -20,13 +22,23 @@ class Settings(BaseSettings):
 
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
+    api_keys: SecretStr = SecretStr("")
     allow_unauthenticated: bool = False
+    database_url: SecretStr | None = None
+    log_format: LogFormat = "text"
     data_dir: Path = Field(default_factory=lambda: user_data_path("fewshot"))
     backbone: Annotated[list[str], NoDecode] = Field([DEFAULT_BACKBONE], min_length=1)
     device: Device = "auto"
     precision: Precision | Literal["auto"] = "auto"
+    enable_adapter_head: bool = False
     workers: int = Field(default_factory=usable_cores, ge=1)
 
+    quota_episodes: int = Field(1_000, ge=1)
+    quota_bytes: int = Field(10_000 * MEGABYTE, ge=1)
+
+    max_uploads: int = Field(128, ge=1)
+    max_upload_bytes: int = Field(512 * MEGABYTE, ge=1)
+    upload_patience_seconds: float = Field(30, gt=0)
     max_queued_images: int = Field(4_000, ge=1)
     pixel_budget: int = Field(100_000_000, ge=1)
     embedding_cache_bytes: int = Field(64 * MEGABYTE, ge=0)
@@ -51,6 +63,11 @@ class Settings(BaseSettings):
     @classmethod
     def _expand_home(cls, folder: Path) -> Path:
         return folder.expanduser()
+
+    def open_database(self) -> Database:
+        return Database(
+            self.data_dir, self.database_url.get_secret_value() if self.database_url else None
+        )
 
     @property
     def limits(self) -> Limits:

@@ -16,9 +16,9 @@ def read_images(form: ImagesForm, limits: Limits) -> Images:
     if bool(form.images) == (form.archive is not None):
         raise InputError("Send either `images` or one `archive`, as multipart form data.")
     if form.archive is not None:
-        images = list_zip(form.archive.file, _filename(form.archive, "archive"))
+        images = list_zip(form.archive.file, _filename(form.archive, "archive"), limits)
     else:
-        images = Images([_image_file(file, f"image {n}") for n, file in enumerate(form.images)])
+        images = Images([image_file(file, f"image {n}") for n, file in enumerate(form.images)])
     limits.check_request([file.size for file in images.files])
     return images
 
@@ -39,7 +39,7 @@ def read_examples(form: ExamplesForm, limits: Limits) -> Examples:
     return Examples(images.files, form.labels)
 
 
-def _image_file(upload: UploadFile, unnamed: str) -> ImageFile:
+def image_file(upload: UploadFile, unnamed: str) -> ImageFile:
     def read() -> bytes:
         upload.file.seek(0)
         return upload.file.read()

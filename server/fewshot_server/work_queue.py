@@ -12,6 +12,8 @@ from fewshot_server.errors import BusyError
 
 Result = TypeVar("Result")
 
+_STOPPED = "A worker has stopped. Restart the server."
+
 
 @dataclass(eq=False)
 class _Job:
@@ -30,6 +32,7 @@ class WorkQueue:
         self._turns: deque[_Job] = deque()
         self._changed = threading.Condition()
         self._closed = False
+        self._running = 0
         self._threads = [
             threading.Thread(target=self._work, name=f"worker-{n}", daemon=True)
             for n in range(workers)
@@ -41,14 +44,25 @@ class WorkQueue:
     def healthy(self) -> bool:
         return all(thread.is_alive() for thread in self._threads)
 
+    @property
+    def waiting(self) -> int:
+        with self._changed:
+            return sum(len(job.waiting) for job in self._turns)
+
+    @property
+    def has_one_task(self) -> bool:
+        return self._running == 1 and not self._turns
+
     async def run(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         """The tasks' results in order. A failure drops the rest, and the earliest is raised."""
         if not tasks:
             return []
+        if not self.healthy:
+            raise BusyError(_STOPPED)
         job = _Job(deque(enumerate(tasks)), [None] * len(tasks))
         job.done.set_running_or_notify_cancel()  # so that only a worker can settle it
         with self._changed:
-            queued = sum(len(other.waiting) for other in self._turns)
+            queued = self.waiting
             if queued and queued + len(tasks) > self._capacity:  # an idle queue takes any job
                 raise BusyError(f"The queue is full, with {queued:,} images. Try again shortly.")
             self._turns.append(job)
@@ -81,19 +95,28 @@ class WorkQueue:
             job = self._turns.popleft()
             position, task = job.waiting.popleft()
             job.running += 1
+            self._running += 1
             if job.waiting:
                 self._turns.append(job)
         try:
             job.results[position] = task()
         except Exception as error:
             job.failures[position] = error
+        except BaseException:  # ends this thread, and so the server's readiness
+            job.failures[position] = BusyError(_STOPPED)
+            raise
+        finally:
+            self._settle(job)
+        return True
+
+    def _settle(self, job: _Job) -> None:
         with self._changed:
             job.running -= 1
+            self._running -= 1
             if job.failures:
                 self._withdraw(job)
             if not job.waiting and not job.running:
                 job.done.set_result(None)
-        return True
 
     def _withdraw(self, job: _Job) -> None:
         if job.waiting:

@@ -7,10 +7,11 @@ from sklearn.neighbors import NearestCentroid
 
 from fewshot_core.bundle import FeaturePart
 from fewshot_core.classifier import Classifier
-from fewshot_core.hardware import usable_cores
-from fewshot_core.heads import HEADS, mlp
+from fewshot_core.heads import HEADS, ridge
+from fewshot_core.heads.head import logits_of
 from fewshot_core.propagation import PROPAGATIONS
-from fewshot_core.support import Support
+from fewshot_core.runtime.hardware import usable_cores
+from fewshot_core.support import Classes, Points, Support
 
 PARTS = [FeaturePart("early", 16), FeaturePart("late", 16)]
 CENTRES = np.random.default_rng(0).normal(size=(5, 32)) + 2
@@ -25,6 +26,11 @@ def sample(counts, seed, noise=1.0):
 
 def fit(points, classes, head="mlp"):
     return Classifier(list(points), list(map(str, classes)), PARTS, head)
+
+
+def head_logits(head, points, classes, queries):
+    fitted = HEADS[head](Support(points, points, Classes(classes)))
+    return logits_of(fitted, Points(queries, queries))
 
 
 counts = st.lists(st.integers(1, 6), min_size=2, max_size=5)
@@ -79,29 +85,31 @@ def test_the_mlp_learns_what_no_linear_head_can():
     corners = rng.choice([-1.0, 1.0], size=(600, 2))
     points = (corners + 0.2 * rng.normal(size=corners.shape)).astype(np.float32)
     exclusive_or = (corners.prod(axis=1) > 0).astype(int)
-    head = HEADS["mlp"](Support(points[:400], exclusive_or[:400]))
-    assert (head.logits(points[400:]).argmax(axis=1) == exclusive_or[400:]).mean() > 0.95
+    logits = head_logits("mlp", points[:400], exclusive_or[:400], points[400:])
+    assert (logits.argmax(axis=1) == exclusive_or[400:]).mean() > 0.95
 
 
 def test_the_linear_path_and_its_held_out_scores_equal_scikit_learns_ridge():
     points, classes = sample([3, 5, 4], 1)
-    points, support = points.astype(float), Support(points, classes)
-    weight, intercept, held_out = mlp._solve_ridge(points, support)
+    points, classes = points.astype(float), Classes(classes)
+    duals, intercept, held_out = ridge.solve_ridge(points @ points.T, classes)
 
-    def ridge(rows):
-        weights = len(points) * support.weights[rows]
-        return Ridge(mlp._RIDGE).fit(points[rows], support.one_hot[rows], weights)
+    def theirs(rows):
+        weights = len(points) * classes.weights[rows]
+        return (
+            Ridge(ridge.PENALTY).fit(points[rows], classes.one_hot[rows], weights).predict(points)
+        )
 
     np.testing.assert_allclose(
-        points @ weight + intercept, ridge(slice(None)).predict(points), atol=1e-8
+        points @ points.T @ duals + intercept, theirs(slice(None)), atol=1e-8
     )
-    np.testing.assert_allclose(held_out[0], ridge(slice(1, None)).predict(points)[0], atol=1e-8)
+    np.testing.assert_allclose(held_out[0], theirs(slice(1, None))[0], atol=1e-8)
 
 
 def test_the_prototype_head_equals_scikit_learns_nearest_centroid():
     points, classes = sample([3, 5, 1], 1, noise=3)
     queries, _ = sample([30] * 3, 2, noise=3)
-    ours = HEADS["prototype"](Support(points, classes)).logits(queries).argmax(axis=1)
+    ours = head_logits("prototype", points, classes, queries).argmax(axis=1)
     assert (ours == NearestCentroid().fit(points, classes).predict(queries)).all()
 
 

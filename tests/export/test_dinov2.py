@@ -14,7 +14,7 @@ from demo.pictures import PHOTOGRAPHS, photograph
 from fewshot_core.backbone import load_backbone
 from fewshot_core.bundle import INPUT, Manifest, graph_path
 from fewshot_core.errors import SetupError
-from fewshot_core.onnx_session import cuda_is_installed, open_session
+from fewshot_core.runtime.session import cuda_is_installed, open_session
 from fewshot_export.built_in import find_bundle
 from fewshot_export.graph import quantise
 from fewshot_export.writer import run_graph
@@ -26,7 +26,7 @@ def photographs(bundle):
     return np.stack([photograph(label).resize((size, size)) for label in PHOTOGRAPHS])
 
 
-@pytest.mark.parametrize("name", ["dinov2-small", "dinov2-small-224"])
+@pytest.mark.parametrize("name", ["dinov2-small", "dinov2-small-fast"])
 def test_the_fp32_graph_equals_transformers(name):
     bundle = find_bundle(name)[1]
     images = photographs(bundle)
@@ -34,8 +34,9 @@ def test_the_fp32_graph_equals_transformers(name):
     pixels = (images / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     with torch.no_grad():
         states = model(torch.tensor(pixels).float().permute(0, 3, 1, 2), output_hidden_states=True)
-        depths = [model.layernorm(states.hidden_states[depth]) for depth in (6, 8, 10, 12)]
-    expected = torch.cat([part for each in depths for part in (each[:, 1:].mean(1), each[:, 0])], 1)
+        patches = [model.layernorm(states.hidden_states[depth][:, 1:]) for depth in (7, 9, 11)]
+    statistics = [part for each in patches for part in (each.mean(1), each.std(1, correction=0))]
+    expected = torch.cat([*statistics, states.pooler_output], 1)
     (features,) = open_session(graph_path(bundle, "fp32")).run(None, {INPUT: images})
     np.testing.assert_allclose(features, expected, atol=1e-3, rtol=0)
 

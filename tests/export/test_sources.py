@@ -16,9 +16,10 @@ from fewshot import Client
 from fewshot_cli.__main__ import main
 from fewshot_core.bundle import INPUT, Manifest, graph_path
 from fewshot_core.errors import SetupError
-from fewshot_core.onnx_session import open_session
+from fewshot_core.runtime.session import open_session
+from fewshot_core.runtime.trial import check_images
 from fewshot_export.runs import run_source
-from fewshot_export.writer import check_images, run_graph, write_bundle
+from fewshot_export.writer import run_graph, write_bundle
 from fewshot_training import authors
 from fewshot_training.handover import embed, save_backbone
 from fewshot_training.model import Architecture, build_encoder

@@ -65,7 +65,8 @@ def test_episodes_belong_to_their_owner_and_expired_ones_are_removed(tmp_path):
     with Database(tmp_path).writing() as connection:
         ours, theirs = EpisodeRows(connection, "ours"), EpisodeRows(connection, "theirs")
         kept, expired = (
-            ours.create(None, backbone="b", head="h", propagation="p") for _ in range(2)
+            ours.create(None, backbone="b", head="h", propagation="p", unfamiliar_threshold=0.5)
+            for _ in range(2)
         )
         with pytest.raises(NotFoundError):
             theirs.get(kept)

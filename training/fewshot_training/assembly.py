@@ -18,6 +18,7 @@ from fewshot_training.objectives.objective import Objective
 from fewshot_training.objectives.supervised import FineTuning, Supervised
 from fewshot_training.objectives.two_domain_dino import TwoDomainDino
 from fewshot_training.plan import Plan
+from fewshot_training.recipes import TRAINING_PRESETS
 
 _log = logging.getLogger("fewshot")
 
@@ -29,10 +30,16 @@ def starting_encoder(plan: Plan) -> tuple[Plan, Encoder]:
         return replace(
             plan, recipe=replace(plan.recipe, architecture=encoder.architecture)
         ), encoder
-    encoder = build_encoder(plan.recipe.architecture)
-    if isinstance(encoder, Dinov2):
-        encoder.load_hub(load_file(download_weights(DEFAULT_BACKBONE)))
-    return plan, encoder
+    architecture = plan.recipe.architecture
+    return plan, pretrained_dinov2() if architecture.family == "dinov2" else build_encoder(
+        architecture
+    )
+
+
+def pretrained_dinov2() -> Dinov2:
+    encoder = Dinov2(TRAINING_PRESETS["dinov2"].architecture)
+    encoder.load_hub(load_file(download_weights(DEFAULT_BACKBONE)))
+    return encoder
 
 
 def read_image_sets(plan: Plan, open_files: ExitStack) -> list[ImageSet]:

@@ -8,7 +8,7 @@ import torch
 from pydantic import TypeAdapter
 
 from fewshot_core.errors import InputError
-from fewshot_training.files import replacing
+from fewshot_core.files import replacing
 from fewshot_training.plan import Plan
 
 FILE_NAME = "checkpoint.pt"

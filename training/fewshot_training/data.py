@@ -10,8 +10,8 @@ import numpy as np
 from tqdm import tqdm
 
 from fewshot_core.errors import InputError
-from fewshot_core.hardware import usable_cores
 from fewshot_core.images import EncodedImage, Pixels
+from fewshot_core.runtime.hardware import usable_cores
 from fewshot_core.sources.files import ImageFile
 from fewshot_core.support import Indices
 

@@ -9,7 +9,7 @@ from statistics import fmean
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from fewshot_training.files import replacing
+from fewshot_core.files import replacing
 
 _STEPS_A_LINE = 20
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left{postfix}"

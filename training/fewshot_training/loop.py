@@ -100,9 +100,9 @@ class Loop:
             return
         images = [each.fingerprint for each in self.sets]
         state = self.learner.state_dict()
-        Checkpoint(self.plan, images, self.cluster.size, self.step, self.seconds, self.preparation, state).write(
-            self.folder
-        )
+        Checkpoint(
+            self.plan, images, self.cluster.size, self.step, self.seconds, self.preparation, state
+        ).write(self.folder)
         references = self.sets[-1].pixels(np.arange(_REFERENCE_IMAGES) % len(self.sets[-1]))
         origin = f"fewshot {self.plan.objective}, preset {self.plan.preset}, {self.step} steps"
         save_backbone(self.learner.objective.result, self.folder, references, origin)

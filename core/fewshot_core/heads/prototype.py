@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from fewshot_core.heads.head import Head
+from fewshot_core.heads.head import ShallowHead
 from fewshot_core.heads.temperature import choose_sharpness
 from fewshot_core.support import Support
 
 _USUAL_SHARPNESS = 3.0
 
 
-def fit_prototypes(support: Support) -> Head:
-    centre = support.weights @ support.features
+def fit_prototypes(support: Support) -> ShallowHead:
+    classes = support.classes
+    centre = classes.weights @ support.features
     centred = support.features - centre
     lengths = np.square(centred).sum(axis=1)
-    variance = max(support.weights @ lengths, 1e-12)
-    prototypes = (support.one_hot / support.counts).T @ centred  # [ways, features]
+    variance = max(classes.weights @ lengths, 1e-12)
+    prototypes = (classes.one_hot / classes.counts).T @ centred  # [ways, features]
 
     # Minus the squared distance, less the query's own length, which every class shares.
     weight = 2 * prototypes.T / variance
@@ -22,9 +23,10 @@ def fit_prototypes(support: Support) -> Head:
 
     # Without it, an example's own prototype lies count / (count - 1) times as far away.
     held_out = centred @ weight + bias - lengths[:, np.newaxis] / variance
-    count = support.counts[support.classes]
-    held_out[np.arange(len(count)), support.classes] *= (count / np.maximum(count - 1, 1)) ** 2
-    sharpness = choose_sharpness(held_out, support, _USUAL_SHARPNESS)
-    return Head(
-        sharpness * weight, sharpness * (bias - centre @ weight), np.zeros((0, support.ways))
+    count = classes.counts[classes.numbers]
+    held_out[np.arange(len(count)), classes.numbers] *= (count / np.maximum(count - 1, 1)) ** 2
+    sharpness = choose_sharpness(held_out, classes, _USUAL_SHARPNESS)
+    bias -= centre @ weight
+    return ShallowHead(
+        sharpness * weight, sharpness * bias, np.zeros((0, classes.ways)), sharpness * held_out
     )

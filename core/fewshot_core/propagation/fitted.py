@@ -3,20 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fewshot_core.heads.head import FitHead, Head
-from fewshot_core.support import Features, Floats, Support
+from fewshot_core.heads.head import FitHead, Head, logits_of
+from fewshot_core.support import Floats, Points, Support
 
 
 @dataclass(frozen=True)
 class Fitted:
     support: Support
     head: Head
-    fit_head: FitHead  # for methods that move the examples and fit again
+    refit: FitHead | None  # for methods that move the examples; None if the head is too slow
+    second_view: int  # the features from here on are deeper, or another backbone's
 
 
-Propagation = Callable[[Fitted, Features], Floats]  # to logits, [queries, ways]
+Propagation = Callable[[Fitted, Points], Floats]  # to logits, [queries, ways]
 
 
-def answer_alone(fitted: Fitted, queries: Features) -> Floats:
+def answer_alone(fitted: Fitted, queries: Points) -> Floats:
     """The `none` propagation."""
-    return fitted.head.logits(queries)
+    return logits_of(fitted.head, queries)

@@ -6,10 +6,12 @@ Nothing here assumes that the classes are equally common in the batch.
 import numpy as np
 import scipy.linalg
 
+from fewshot_core.feature_space import unit_rows
 from fewshot_core.propagation.fitted import Fitted
-from fewshot_core.support import Features, Floats, Support
+from fewshot_core.support import Features, Floats, Indices, Points, Support
 
-_STRENGTH = 0.45  # with one example a class; it falls with the square root of their number
+_STRENGTH = 0.5  # with one example a class; it falls with the square root of their number
+_PRESUMED_AGREEMENT = 1.0  # in edges: what the examples' own edges must outweigh
 _WIDEST_REACH = 4.0  # in ranks
 _QUERIES_PER_RANK = 16
 _RANKS_KEPT = 24  # beyond six times the reach, an edge weighs next to nothing
@@ -17,29 +19,38 @@ _SCALE_NEIGHBOURS = 10
 _MOST_EXAMPLES = 256  # more would be slow to refit for each batch, and gain little from moving
 
 
-def propagate_to_neighbours(fitted: Fitted, queries: Features) -> Floats:
+def propagate_to_neighbours(fitted: Fitted, queries: Points) -> Floats:
     support, head = fitted.support, fitted.head
-    moving = len(support.classes) if len(support.classes) <= _MOST_EXAMPLES else 0
-    points = np.concatenate([support.features[:moving], queries])
-    edges = mutual_neighbours(points, min(len(queries) / _QUERIES_PER_RANK, _WIDEST_REACH))
-    edges[:moving, :moving] *= support.classes[:moving, np.newaxis] == support.classes[:moving]
-    edges *= _STRENGTH / np.sqrt(support.shots)
+    refit = fitted.refit if len(support) <= _MOST_EXAMPLES else None
+    moving = len(support) if refit else 0
+    points = support.first(moving).joined(queries)
+    reach = min(len(queries) / _QUERIES_PER_RANK, _WIDEST_REACH)
+    edges = mutual_neighbours(points.features, reach)
+    agreement = _cut_edges_between_classes(
+        edges[:moving, :moving], support.classes.numbers[:moving]
+    )
+    edges *= _STRENGTH * agreement / np.sqrt(support.classes.shots)
 
     # Smoothing is (I + L)⁻¹, where L is the graph's Laplacian.
     system = scipy.linalg.cho_factor(np.diag(1 + edges.sum(axis=1)) - edges, overwrite_a=True)
-    if moving:
-        mixtures = scipy.linalg.cho_solve(system, np.eye(len(points), moving)).T
-        head = fitted.fit_head(Support(mixtures.astype(np.float32) @ points, support.classes))
+    if refit:
+        mixtures = scipy.linalg.cho_solve(system, np.eye(len(points), moving)).T.astype(np.float32)
+        head = refit(Support(mixtures @ points.features, support.raw, support.classes))
     # The first layer is affine, so smoothing its few outputs equals smoothing the many features.
     return head.logits_from(scipy.linalg.cho_solve(system, head.first_layer(points))[moving:])
 
 
+def _cut_edges_between_classes(edges: Floats, classes: Indices) -> float:
+    """Returns the share that is left, which says how far neighbours can be trusted here."""
+    before = edges.sum() / 2
+    edges *= classes[:, np.newaxis] == classes
+    return float((edges.sum() / 2 + _PRESUMED_AGREEMENT) / (before + _PRESUMED_AGREEMENT))
+
+
 def mutual_neighbours(points: Features, reach: float) -> Floats:
     """Edge weights, which fall with the worse of the two ranks that a pair give each other."""
-    centred = points - points.mean(axis=0)
-    distances = centred @ centred.T
-    lengths = np.diag(distances).copy()
-    distances = np.maximum(lengths + lengths[:, np.newaxis] - 2 * distances, 0)
+    directions = unit_rows(points - points.mean(axis=0))
+    distances = np.maximum(1 - directions @ directions.T, 0)
     np.fill_diagonal(distances, np.inf)
 
     # Dividing by each point's local scale keeps dense regions from being everyone's neighbours.

@@ -42,6 +42,17 @@ def read_label_sheet(sheet: Path) -> Examples:
     return Examples(files, labels, warnings)
 
 
+def read_tables(sheet: Path) -> list[list[_Row]]:
+    """The rows that are not blank, as each usual separator would split them."""
+    try:
+        text = sheet.read_text(encoding="utf-8-sig")
+        return [_split(text, separator) for separator in ",;\t|"]
+    except UnicodeDecodeError as error:
+        raise InputError(f"{sheet.name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    except csv.Error as error:
+        raise InputError(f"{sheet.name} is not a readable CSV: {error}.") from error
+
+
 def _paths_and_labels(sheet: Path) -> Iterator[tuple[int, str, str]]:
     rows, width, path_column, label_column = _find_table(sheet)
     for number, cells in rows:
@@ -57,13 +68,7 @@ def _paths_and_labels(sheet: Path) -> Iterator[tuple[int, str, str]]:
 
 def _find_table(sheet: Path) -> tuple[list[_Row], int, int, int]:
     """The rows of data, their width, and the columns of the path and the label."""
-    try:
-        text = sheet.read_text(encoding="utf-8-sig")
-        tables = [_split(text, separator) for separator in ",;\t|"]
-    except UnicodeDecodeError as error:
-        raise InputError(f"{sheet.name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    except csv.Error as error:
-        raise InputError(f"{sheet.name} is not a readable CSV: {error}.") from error
+    tables = read_tables(sheet)
     for rows in tables:
         for position, (_, cells) in enumerate(rows):  # a title may stand above the headings
             path, label = _column(cells, _PATH_HEADINGS), _column(cells, _LABEL_HEADINGS)

@@ -8,12 +8,14 @@ from pathlib import Path
 from threading import Lock
 from typing import IO
 
-from fewshot_core.errors import InputError
+from fewshot_core.errors import InputError, LimitError
 from fewshot_core.formats import IMAGE_SUFFIXES, SIGNATURE_BYTES, identify
 from fewshot_core.labels import list_names
+from fewshot_core.limits import Limits
 from fewshot_core.sources.files import ImageFile, Images, clean_name
 
 _Entry = tuple[ImageFile, Callable[[], bytes]]  # a file, and a cheap way to its first bytes
+_ENTRIES_AN_IMAGE, _SPARE_ENTRIES, _BYTES_AN_ENTRY = 4, 1000, 300  # room for clutter and folders
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
 # Python unpacks bzip2 and LZMA without a bound on memory, and no desktop writes them unasked.
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
@@ -27,8 +29,10 @@ def list_folder(folder: Path) -> Images:
     return _pick_images(entries, str(folder))
 
 
-def list_zip(stream: IO[bytes], name: str) -> Images:
+def list_zip(stream: IO[bytes], name: str, limits: Limits | None = None) -> Images:
     """Members are read from `stream` on demand. Nothing is extracted, so no path can climb out."""
+    if limits:
+        _check_directory(stream, name, limits)
     try:
         archive = zipfile.ZipFile(stream, metadata_encoding="utf-8")  # macOS omits the UTF-8 flag
     except UnicodeDecodeError as error:
@@ -65,6 +69,21 @@ def list_zip(stream: IO[bytes], name: str) -> Images:
         if not member.filename.endswith(("/", "\\"))
     )
     return _pick_images(entries, name)
+
+
+def _check_directory(stream: IO[bytes], name: str, limits: Limits) -> None:
+    """zipfile would spend minutes and gigabytes on the directory of a million empty files."""
+    most = _ENTRIES_AN_IMAGE * limits.max_request_images + _SPARE_ENTRIES
+    try:
+        end = zipfile._EndRecData(stream)  # type: ignore[attr-defined]
+    except (zipfile.BadZipFile, OSError, ValueError):
+        return  # opening it will say what is wrong
+    count, size = end[4:6] if end else (0, 0)  # of entries, and of the directory in bytes
+    if count > most or size > _BYTES_AN_ENTRY * most:
+        raise LimitError(
+            f"{name} holds far more files than the limit of {limits.max_request_images:,} images "
+            "for one request. Send them in several."
+        )
 
 
 def _member_path(member: zipfile.ZipInfo) -> str:

@@ -8,8 +8,6 @@ from fewshot_server.editor import Editor
 from fewshot_server.engine import Engine
 from fewshot_server.storage.store import Store
 
-_SOLE_OWNER = ""  # the owner of everything made on a server without keys
-
 
 async def _engine(request: Request) -> Engine:
     engine: Engine = request.app.state.engine
@@ -17,11 +15,11 @@ async def _engine(request: Request) -> Engine:
 
 
 async def _store(request: Request) -> Store:
-    return Store(request.app.state.database, _SOLE_OWNER)
+    return Store(request.app.state.database, request.scope["owner"])
 
 
 async def _editor(request: Request) -> Editor:
-    return Editor(await _engine(request), await _store(request))
+    return Editor(await _engine(request), await _store(request), request.app.state.quota)
 
 
 TheEngine = Annotated[Engine, Depends(_engine)]

@@ -6,12 +6,14 @@ from anyio import to_thread
 from fastapi import APIRouter, Form, Query, Response
 
 from fewshot_core.formats import FORMATS, identify
-from fewshot_server.forms import ExamplesForm, Paging, Relabelling
+from fewshot_core.sources.files import ImageFile
+from fewshot_server.forms import ExamplesForm, Paging, Relabelling, ThumbnailSize
 from fewshot_server.routes.dependencies import (
     MULTIPART,
     REPEATED_LABELS,
     IdempotencyKey,
     TheEditor,
+    TheEngine,
     TheStore,
 )
 from fewshot_server.schemas import Episode, EpisodeWithAdded, Example, Page
@@ -60,9 +62,19 @@ async def remove_example(episode_id: str, example_id: str, editor: TheEditor) ->
     response_class=Response,
     responses={200: {"content": {each.media_type: {} for each in FORMATS}}},
 )
-async def view_example(episode_id: str, example_id: str, store: TheStore) -> Response:
-    """The file exactly as it was uploaded."""
+async def view_example(
+    episode_id: str,
+    example_id: str,
+    engine: TheEngine,
+    store: TheStore,
+    size: Annotated[ThumbnailSize | None, Query()] = None,
+) -> Response:
+    """The file exactly as it was uploaded or, with `size`, a JPEG that fits in that square."""
     content = await store.read(lambda rows: rows.examples(episode_id).image(example_id))
+    if size:
+        content = await engine.embedder.thumbnail(
+            ImageFile.from_bytes("The example", content), size
+        )
     image_format = identify(content)
     media_type = image_format.media_type if image_format else "application/octet-stream"
-    return Response(content, media_type=media_type, headers={"X-Content-Type-Options": "nosniff"})
+    return Response(content, media_type=media_type)

@@ -35,8 +35,11 @@ async def predict(
     )
     propagation = form.propagation or episode.propagation
 
+    @engine.metrics.propagating.time()
     def answer() -> list[Prediction]:
-        rows = prediction_rows(classifier, embedded, propagation, form.top_k)
+        rows = prediction_rows(
+            classifier, embedded, propagation, form.top_k, threshold=episode.unfamiliar_threshold
+        )
         return [Prediction(**row) for row in rows]
 
     return Predictions(

@@ -1,12 +1,13 @@
 """What the server runs, and whether it is well."""
 
-from fastapi import APIRouter
-from fastapi.responses import RedirectResponse
-from sqlalchemy.exc import SQLAlchemyError
+from fastapi import APIRouter, Request
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from fewshot_server.errors import BusyError
-from fewshot_server.routes.dependencies import TheEngine, TheStore
+from fewshot_server.routes.dependencies import TheEngine
 from fewshot_server.schemas import BackboneInfo, Health, Page
+from fewshot_server.storage.store import Store
 
 router = APIRouter(tags=["server"])
 
@@ -35,17 +36,17 @@ async def alive() -> Health:
 
 
 @router.get("/readyz")
-async def ready(engine: TheEngine, store: TheStore) -> Health:
+async def ready(engine: TheEngine, request: Request) -> Health:
     """503 unless the workers run and the database answers."""
     if not engine.queue.healthy:
         raise BusyError("A worker has stopped. Restart the server.")
-    try:
-        await store.read(lambda rows: rows.page(1, None))
-    except SQLAlchemyError as error:
-        raise BusyError("The database does not answer. Check the data folder.") from error
+    await Store(request.app.state.database, owner="").read(lambda rows: rows.page(1, None))
     return Health(status="ok")
 
 
-@router.get("/", include_in_schema=False)
-async def home() -> RedirectResponse:
-    return RedirectResponse("docs")
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(engine: TheEngine) -> PlainTextResponse:
+    """For Prometheus."""
+    return PlainTextResponse(
+        generate_latest(engine.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4
+    )

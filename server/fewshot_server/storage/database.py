@@ -1,74 +1,99 @@
-"""Opening the SQLite database, migrating it, and its two kinds of transaction."""
+"""Opening and migrating a database, its two kinds of transaction, and its faults."""
 
-import sqlite3
-import threading
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from filelock import FileLock
-from sqlalchemy import URL, Connection, create_engine, event
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import Connection, exc, inspect, make_url
 
 from fewshot_core.errors import SetupError
+from fewshot_server.errors import StorageError, StorageFullError
+from fewshot_server.storage.postgres import Postgres
+from fewshot_server.storage.sqlite import Sqlite
 
-_PRAGMAS = ("foreign_keys = ON", "synchronous = FULL", "journal_size_limit = 67108864")
+FORMAT_VERSION = "1"  # the newest migration
+FILE_NAME = "episodes.sqlite"
+_NO_OWNER = ""  # the lock of migrations and sweeps
+_FULL = ("SQLITE_FULL", "53100")  # SQLite's name and PostgreSQL's code
+
+_log = logging.getLogger("fewshot")
 
 
 class Database:
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        file = folder / "episodes.sqlite"
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(file)),
-            connect_args={
-                "timeout": 30,
-                "isolation_level": None,
-            },  # we begin transactions ourselves
-            max_overflow=-1,
-            hide_parameters=True,
-        )
-        event.listen(self._engine, "connect", _configure)
-        # One writer at a time, across processes too. Switching to WAL races otherwise, and so
-        # can a checkpoint with a writer before SQLite 3.51.3.
-        self._thread_lock = threading.Lock()
-        self._process_lock = FileLock(folder / "episodes.lock")
+    def __init__(self, folder: Path, url: str | None = None) -> None:
+        self._backend = _backend(url) if url else Sqlite(folder / FILE_NAME)
+        self.place = self._backend.place
         try:
-            self._migrate()
-        except CommandError as error:
-            raise SetupError(f"{file} was written by a newer fewshot. Upgrade this one.") from error
-        except DatabaseError as error:
-            raise SetupError(f"{file} cannot be opened: {error.orig}.") from error
+            self._backend.prepare()
+            with self._backend.writing(_NO_OWNER) as connection:
+                self._migrate(connection)
+        except exc.DBAPIError as error:
+            raise SetupError(f"{self.place} cannot be opened: {_one_line(error)}.") from error
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """Every query inside sees the same moment."""
-        with self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN")
+        with _explaining_faults(), self._backend.reading() as connection:
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """On disk when the block ends, or rolled back if it raises."""
-        with self._thread_lock, self._process_lock, self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+    def writing(self, owner: str = _NO_OWNER) -> Iterator[Connection]:
+        """The owner's only writer. On disk when the block ends, or rolled back if it raises."""
+        with _explaining_faults(), self._backend.writing(owner) as connection:
             yield connection
 
+    def erase_deleted(self) -> None:
+        with _explaining_faults():
+            self._backend.erase_deleted()
+
     def close(self) -> None:
-        self._engine.dispose()
+        self._backend.engine.dispose()
 
-    def _migrate(self) -> None:
-        with self._process_lock, self._engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-        with self.writing() as connection:
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", "fewshot_server.storage:migrations")
-            command.upgrade(config, "head")
+    def _migrate(self, connection: Connection) -> None:
+        if inspect(connection).has_table("alembic_version"):
+            stored = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+            if stored == FORMAT_VERSION:
+                return
+        # Imported here because it would slow every start.
+        from alembic import command, config, util
+
+        settings = config.Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", "fewshot_server.storage:migrations")
+        try:
+            command.upgrade(settings, "head")
+        except util.CommandError as error:
+            raise SetupError(
+                f"{self.place} was written by a newer fewshot. Upgrade this one."
+            ) from error
 
 
-def _configure(connection: sqlite3.Connection, _: object) -> None:
-    for pragma in _PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
+def _backend(text: str) -> Sqlite | Postgres:
+    mistake = SetupError(
+        "The database URL is not postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE."
+    )
+    try:
+        url = make_url(text.strip())
+    except (exc.ArgumentError, ValueError):
+        raise mistake from None
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return Postgres(url)
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return Sqlite(Path(str(url.database)))
+    raise mistake
+
+
+@contextmanager
+def _explaining_faults() -> Iterator[None]:
+    try:
+        yield
+    except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
+        _log.warning("The database failed: %s", _one_line(error))
+        cause = getattr(error, "orig", None)
+        if (getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None)) in _FULL:
+            raise StorageFullError from error
+        raise StorageError("The database is not answering. Try again shortly.") from error
+
+
+def _one_line(error: exc.SQLAlchemyError) -> str:
+    return " ".join(str(getattr(error, "orig", error)).split())

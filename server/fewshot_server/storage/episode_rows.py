@@ -6,14 +6,16 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, or_, select, update
 
 from fewshot_core.labels import label_warnings
+from fewshot_core.sources.files import clean_name
 from fewshot_server.errors import NotFoundError
 from fewshot_server.schemas import ClassCount, Episode, Page
 from fewshot_server.storage.example_rows import ExampleRows
 from fewshot_server.storage.paging import read_page
 from fewshot_server.storage.tables import episodes
+from fewshot_server.storage.tables import examples as example_table
 
 
 @dataclass(frozen=True)
@@ -21,10 +23,13 @@ class EpisodeRow:
     id: str
     name: str | None
     revision: int
+    stamp: str
     backbone: str
     head: str
     propagation: str
     crop: str | None
+    unfamiliar_threshold: float
+    quality: dict[str, Any] | None
     created_at: datetime
     expires_at: datetime | None
 
@@ -35,13 +40,13 @@ _COLUMNS = [episodes.c[field.name] for field in fields(EpisodeRow)]
 class EpisodeRows:
     """Another owner's episode, or an expired one, does not exist here."""
 
-    def __init__(self, connection: Connection, owner: str) -> None:
+    def __init__(self, connection: Connection, owner: str, moment: datetime | None = None) -> None:
         self.connection = connection
         self.owner = owner
-        self._moment = datetime.now(UTC)  # fixed, so that nothing expires within a transaction
+        self._moment = moment or datetime.now(UTC)  # so that nothing expires in a transaction
 
     def get(self, episode_id: str) -> EpisodeRow:
-        query = select(*_COLUMNS).where(self._visible(), episodes.c.id == episode_id)
+        query = select(*_COLUMNS).where(self._visible(), episodes.c.id == clean_name(episode_id))
         if (row := self.connection.execute(query).first()) is None:
             raise NotFoundError(
                 f"There is no episode {episode_id[:64]!r}; it may have been deleted or have "
@@ -65,10 +70,10 @@ class EpisodeRows:
         rows, next_cursor = read_page(self.connection, query, episodes.c.serial, limit, cursor)
         return Page(items=[self.describe(row.id) for row in rows], next_cursor=next_cursor)
 
-    def create(self, ttl_seconds: int | None, **options: str | None) -> str:
+    def create(self, ttl_seconds: int | None, **options: object) -> str:
         episode_id = uuid.uuid4().hex
         times = {"created_at": datetime.now(UTC), "expires_at": _expiry(ttl_seconds)}
-        identity = {"id": episode_id, "owner": self.owner, "revision": 1}
+        identity = {"id": episode_id, "owner": self.owner, "revision": 1, "stamp": uuid.uuid4().hex}
         self.connection.execute(insert(episodes), {**identity, **times, **options})
         return episode_id
 
@@ -77,16 +82,40 @@ class EpisodeRows:
         if "ttl_seconds" in changes:
             changes["expires_at"] = _expiry(changes.pop("ttl_seconds"))
         statement = update(episodes).where(episodes.c.id == self.get(episode_id).id)
-        self.connection.execute(statement.values(revision=episodes.c.revision + 1, **changes))
+        self.connection.execute(
+            statement.values(
+                revision=episodes.c.revision + 1, stamp=uuid.uuid4().hex, quality=None, **changes
+            )
+        )
+
+    def record_quality(self, episode: EpisodeRow, quality: dict[str, Any] | None) -> None:
+        """Unless the episode has moved on."""
+        same = (episodes.c.id == episode.id) & (episodes.c.stamp == episode.stamp)
+        self.connection.execute(update(episodes).where(same).values(quality=quality))
 
     def delete(self, episode_id: str) -> EpisodeRow:
         row = self.get(episode_id)
         self.connection.execute(delete(episodes).where(episodes.c.id == episode_id))
         return row
 
+    def usage(self) -> tuple[int, int]:
+        """How many episodes the owner has, and how many bytes of images."""
+        totals = select(func.count(episodes.c.id.distinct()), func.sum(example_table.c.size))
+        count, size = self.connection.execute(
+            totals.join_from(episodes, example_table).where(self._visible())
+        ).one()
+        return count, int(size or 0)
+
     def _visible(self) -> ColumnElement[bool]:
-        unexpired = or_(episodes.c.expires_at.is_(None), episodes.c.expires_at > self._moment)
-        return (episodes.c.owner == self.owner) & unexpired
+        return (episodes.c.owner == self.owner) & unexpired(self._moment)
+
+
+def unexpired(moment: datetime) -> ColumnElement[bool]:
+    return or_(episodes.c.expires_at.is_(None), episodes.c.expires_at > moment)
+
+
+def is_taken(connection: Connection, episode_id: str) -> bool:
+    return connection.scalar(select(episodes.c.id).where(episodes.c.id == episode_id)) is not None
 
 
 def delete_expired_episodes(connection: Connection) -> None:

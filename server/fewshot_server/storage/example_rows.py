@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import Connection, bindparam, delete, func, insert, literal, select, update
 
 from fewshot_core.backbone import Embedding
-from fewshot_core.sources.files import ImageFile
+from fewshot_core.sources.files import ImageFile, clean_name
 from fewshot_server.errors import NotFoundError
 from fewshot_server.schemas import Example, Page
 from fewshot_server.storage.paging import read_page
@@ -32,7 +32,9 @@ class ExampleRows:
         return Page(items=[Example(**row._asdict()) for row in rows], next_cursor=after)
 
     def get(self, example_id: str) -> Example:
-        row = self._connection.execute(self._query.where(examples.c.id == example_id)).first()
+        row = self._connection.execute(
+            self._query.where(examples.c.id == clean_name(example_id))
+        ).first()
         if row is None:
             raise NotFoundError(
                 f"The episode has no example {example_id[:64]!r}. "
@@ -55,18 +57,22 @@ class ExampleRows:
         self, file: ImageFile, label: str, sha256: str, key: str, embedding: Embedding
     ) -> Example:
         example = Example(id=uuid.uuid4().hex, filename=file.name, label=label, sha256=sha256)
-        self._insert(example)
-        self._connection.execute(insert(images), {"example_id": example.id, "content": file.read()})
-        vector = embedding.astype(_VECTOR).tobytes()
+        self.insert(example, file.read(), key, embedding.astype(_VECTOR).tobytes())
+        return example
+
+    def insert(self, example: Example, content: bytes, key: str = "", vector: bytes = b"") -> None:
+        """With no `key`, the embedding is made on first use."""
+        self._insert(example, len(content))
+        self._connection.execute(insert(images), {"example_id": example.id, "content": content})
         self._connection.execute(
             insert(embeddings), {"example_id": example.id, "key": key, "vector": vector}
         )
-        return example
 
     def copy_from(self, original: "ExampleRows") -> None:
-        for example in original.all():
-            copy = example.model_copy(update={"id": uuid.uuid4().hex})
-            self._insert(copy)
+        query = original._query.add_columns(examples.c.size).order_by(examples.c.serial)
+        for example in self._connection.execute(query).all():
+            copy = Example(**example._asdict() | {"id": uuid.uuid4().hex})
+            self._insert(copy, example.size)
             for table in (images, embeddings):
                 _, *payload = table.columns
                 rows = select(literal(copy.id), *payload).where(table.c.example_id == example.id)
@@ -96,7 +102,7 @@ class ExampleRows:
         if changes:
             self._connection.execute(statement, changes)
 
-    def _insert(self, example: Example) -> None:
+    def _insert(self, example: Example, size: int) -> None:
         self._connection.execute(
-            insert(examples), {"episode_id": self._episode_id, **vars(example)}
+            insert(examples), {"episode_id": self._episode_id, "size": size, **vars(example)}
         )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Column, Connection, Row, Select
+from sqlalchemy import BigInteger, Column, Connection, Row, Select, literal
 
 
 def read_page(
@@ -14,6 +14,10 @@ def read_page(
     cursor: str | None,
 ) -> tuple[Sequence[Row[*tuple[Any, ...]]], str | None]:
     """The oldest `limit` rows after `cursor`, and the next cursor if more follow."""
-    after = query.add_columns(serial).where(serial > int(cursor or 0)).order_by(serial)
+    after = (
+        query.add_columns(serial)
+        .where(serial > literal(int(cursor or 0), BigInteger))
+        .order_by(serial)
+    )
     rows = connection.execute(after.limit(limit + 1)).all()
     return rows[:limit], str(rows[limit - 1].serial) if len(rows) > limit else None

@@ -23,7 +23,7 @@ class Store:
         return await to_thread.run_sync(self.read_blocking, query)
 
     async def write(self, change: Callable[[EpisodeRows], Result]) -> Result:
-        return await to_thread.run_sync(self._run, self.database.writing(), change)
+        return await to_thread.run_sync(self._run, self.database.writing(self.owner), change)
 
     def read_blocking(self, query: Callable[[EpisodeRows], Result]) -> Result:
         return self._run(self.database.reading(), query)

@@ -3,10 +3,12 @@
 from datetime import UTC, datetime
 
 from sqlalchemy import (
+    JSON,
     BigInteger,
     Column,
     DateTime,
     Dialect,
+    Double,
     ForeignKey,
     Index,
     Integer,
@@ -51,10 +53,13 @@ episodes = Table(
     Column("owner", Text, nullable=False),
     Column("name", Text),
     Column("revision", Integer, nullable=False),
+    Column("stamp", String(32), nullable=False),  # names the revision, even across a restore
     Column("backbone", Text, nullable=False),
     Column("head", Text, nullable=False),
     Column("propagation", Text, nullable=False),
     Column("crop", Text),
+    Column("unfamiliar_threshold", Double, nullable=False),
+    Column("quality", JSON(none_as_null=True)),  # derived, and kept so that a list fits no heads
     Column("created_at", UtcTime, nullable=False),
     Column("expires_at", UtcTime, index=True),
     Index(None, "owner", "serial"),
@@ -69,6 +74,7 @@ examples = Table(
     Column("filename", Text, nullable=False),
     Column("label", Text, nullable=False),
     Column("sha256", String(64), nullable=False),
+    Column("size", BigInteger, nullable=False),  # of the image, in bytes
     Index(None, "episode_id", "serial"),
 )
 

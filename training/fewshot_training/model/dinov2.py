@@ -8,7 +8,7 @@ from fewshot_training.model.encoder import Encoder, resize_positions
 
 _PATCH = 14
 _STORED_GRID = 37
-_SERVED_DEPTHS = (6, 8, 10, 12)
+_SERVED_DEPTHS = (7, 9, 11)
 
 # Ours to the hub's, in the order in which they are replaced.
 _HUB_NAMES = {
@@ -48,9 +48,9 @@ class Dinov2(Encoder):
         for depth, block in enumerate(self.blocks, start=1):
             tokens = block(tokens)
             if depth in _SERVED_DEPTHS:
-                normed = self.norm(tokens)
-                parts += [normed[:, 1:].mean(dim=1), normed[:, 0]]
-        return torch.cat(parts, dim=1)
+                patches = self.norm(tokens[:, 1:])
+                parts += [patches.mean(dim=1), patches.std(dim=1, correction=0)]
+        return torch.cat([*parts, self.norm(tokens[:, 0])], dim=1)
 
     def to_hub(self) -> dict[str, Tensor]:
         weights = {}

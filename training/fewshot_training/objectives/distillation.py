@@ -31,7 +31,7 @@ class Distillation(Objective):
     def listen_to(self, teacher: View, images: ImageSet) -> None:
         """The targets are the leading principal components of the features that a head would see."""
         raw = np.stack(embeddings_of(list(embed_files(images.files, teacher, "Teacher"))))
-        space = FeatureSpace.choose(teacher.backbone.manifest.parts, raw)
+        space = FeatureSpace.suited_to(teacher.backbone.manifest.parts, raw)
         for start in range(0, len(raw), _ROWS_AT_ONCE):  # in place, since there may be very many
             raw[start : start + _ROWS_AT_ONCE] = space.transform(raw[start : start + _ROWS_AT_ONCE])
         features = torch.from_numpy(raw)

@@ -1,0 +1,42 @@
+"""Measures every table of docs/accuracy.md again, and writes each between its two markers."""
+
+import argparse
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.accuracy.comparisons import compare
+from benchmarks.accuracy.extremes import class_counts, slow_methods, timings
+from benchmarks.accuracy.sets import Sets
+from benchmarks.accuracy.trust import trust_rows
+
+PAGE = Path(__file__).parents[2] / "docs/accuracy.md"
+
+
+def measure(sets: Sets, runs: list[str]) -> Iterator[tuple[str, list[list[str]]]]:
+    tables = compare(sets)
+    tables["trust"] += trust_rows(sets)
+    yield from tables.items()
+    yield "classes", class_counts(sets)
+    yield "slow", slow_methods(sets, runs)
+    yield "timings", timings(sets)
+
+
+def write_table(name: str, rows: list[list[str]]) -> None:
+    lines = [f"| {' | '.join(row)} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:])]
+    marked = f"<!-- {name} -->\n\n" + "\n".join(lines) + "\n\n<!-- end -->"
+    old = re.compile(f"<!-- {name} -->.*?<!-- end -->", re.DOTALL)
+    PAGE.write_text(old.sub(lambda _: marked, PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "data", type=Path, help="holds <set>/labelled/<class>/ and <set>/unlabelled/"
+    )
+    parser.add_argument(
+        "--runs", nargs=2, required=True, metavar="RUN", help="for AWCoL to fine-tune"
+    )
+    arguments = parser.parse_args()
+    for table in measure(Sets(arguments.data), arguments.runs):
+        write_table(*table)

@@ -1,0 +1,74 @@
+"""The five benchmark sets, embedded once for each backbone and kept in the cache."""
+
+import hashlib
+import subprocess
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from demo.server_process import FEWSHOT
+from fewshot_core.backbone import load_backbone
+from fewshot_core.bundle import Precision
+from fewshot_core.cache import cache_folder
+from fewshot_core.crop import Crop
+from fewshot_core.embedding import View
+from fewshot_core.evaluation.runner import EmbeddedSet
+from fewshot_core.sources.paths import find_examples
+from fewshot_export.built_in import DEFAULT_BACKBONE, find_bundle
+
+TITLES = {
+    "eurosat": "EuroSAT",
+    "cropdisease": "CropDisease",
+    "isic": "ISIC",
+    "chestx": "ChestX",
+    "miniimagenet": "mini-ImageNet",
+}
+
+
+@dataclass(frozen=True)
+class Sets:
+    """`root` holds `<set>/labelled/<class>/` and, for some sets, `<set>/unlabelled/`."""
+
+    root: Path
+
+    def embedded(
+        self, name: str, backbone: str = DEFAULT_BACKBONE, precision: Precision = "int8"
+    ) -> EmbeddedSet:
+        view = View(load_backbone(*find_bundle(backbone), "cpu", precision), Crop())
+        examples = find_examples(self.root / name / "labelled", ExitStack())
+        file = self._cached(view.key, name).with_suffix(".npz")
+        if not file.exists():
+            data = EmbeddedSet.embed(examples, [view])
+            np.savez(
+                file,
+                kept=[examples.files.index(each) for each in data.files],
+                embeddings=data.embeddings,
+            )
+        with np.load(file) as saved:
+            files, labels = zip(
+                *((examples.files[n], examples.labels[n]) for n in saved["kept"]), strict=True
+            )
+            return EmbeddedSet(
+                list(files), list(labels), saved["embeddings"], view.backbone.manifest.parts
+            )
+
+    def adapted_bundle(self, name: str) -> str | None:
+        if not (unlabelled := self.root / name / "unlabelled").exists():
+            return None
+        bundle = self._cached("adapted", name)
+        if not bundle.exists():
+            subprocess.run(
+                [*FEWSHOT, "adapt", "--unlabelled", unlabelled, "--out", bundle], check=True
+            )
+        return str(bundle)
+
+    def _cached(self, kind: str, name: str) -> Path:
+        folder = (
+            cache_folder()
+            / "benchmarks"
+            / hashlib.sha256(bytes(self.root.resolve())).hexdigest()[:12]
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder / f"{name}-{kind}"

@@ -1,0 +1,95 @@
+"""A job's predictions: a list that fills as it is read, shows in a notebook and becomes a table."""
+
+import base64
+from collections.abc import Callable, Iterator, Sequence
+from html import escape
+from itertools import islice
+from typing import Any, overload
+
+from fewshot._flow import PICTURES_SHOWN, Row
+from fewshot._models import Prediction
+from fewshot_core.errors import FewshotError
+
+_COLUMNS = (
+    "filename",
+    "label",
+    "confidence",
+    "unfamiliarity",
+    "unfamiliar",
+    "nearest_example",
+    "error",
+)
+_CARD = "display:inline-block;vertical-align:top;width:128px;margin:4px;font-size:12px;overflow-wrap:anywhere"
+
+
+class Predictions(Sequence[Prediction]):
+    """Reads like a list. Each part after the first is sent when its rows are asked for."""
+
+    def __init__(self, rows: Iterator[Row], thumbnail: Callable[[bytes], bytes]) -> None:
+        self._coming = rows
+        self._thumbnail = thumbnail
+        self._rows: list[Prediction] = []
+        self._pictures: dict[int, bytes] = {}
+        self._failure: BaseException | None = None
+        self._fetch(1)
+
+    def to_pandas(self) -> Any:
+        """A `pandas.DataFrame` with a row for each image."""
+        import pandas
+
+        return pandas.DataFrame([vars(row) for row in self], columns=[*_COLUMNS, "probabilities"])
+
+    def __iter__(self) -> Iterator[Prediction]:
+        position = 0
+        while position < len(self._fetch(position + 1)):
+            yield self._rows[position]
+            position += 1
+
+    def __len__(self) -> int:
+        return len(self._fetch(None))
+
+    @overload
+    def __getitem__(self, index: int) -> Prediction: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Prediction]: ...
+    def __getitem__(self, index: int | slice) -> Prediction | list[Prediction]:
+        return self._fetch(index + 1 if isinstance(index, int) and index >= 0 else None)[index]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._fetch(None) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(self._fetch(None))
+
+    def _repr_html_(self) -> str:
+        cards = "".join(map(self._card, self[:PICTURES_SHOWN]))
+        more = len(self) - PICTURES_SHOWN
+        return f"<div>{cards}</div>" + (
+            f"<p>and {more:,} more: see .to_pandas()</p>" if more > 0 else ""
+        )
+
+    def _card(self, row: Prediction) -> str:
+        if row.label is None:
+            return f'<div style="{_CARD}">{escape(row.error or "")}</div>'
+        try:
+            jpeg = base64.b64encode(self._thumbnail(self._pictures[row.index])).decode()
+            picture = f'<img alt="" src="data:image/jpeg;base64,{jpeg}"><br>'
+        except FewshotError:  # the server has gone, and the answers are still worth showing
+            picture = ""
+        verdict = f"<b>{escape(row.label)}</b> {row.confidence:.0%}{', unfamiliar' if row.unfamiliar else ''}"
+        return f'<div style="{_CARD}">{picture}{verdict}<br>{escape(row.filename)}</div>'
+
+    def _fetch(self, count: int | None) -> list[Prediction]:
+        if count is not None and count <= len(self._rows):
+            return self._rows
+        if self._failure:  # or a second look would take the rows so far for all of them
+            raise self._failure
+        try:
+            for prediction, picture in islice(self._coming, count and count - len(self._rows)):
+                self._rows.append(prediction)
+                if picture:
+                    self._pictures[prediction.index] = picture
+        except BaseException as error:
+            self._failure = error
+            raise
+        return self._rows

@@ -1,0 +1,67 @@
+"""Improve a backbone with unlabelled images of your domain, with no training."""
+
+import argparse
+import logging
+import random
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from fewshot_cli.options import BACKBONE_HELP, add_runtime_flags, announce_bundle, path
+from fewshot_core.crop import Crop
+from fewshot_core.errors import InputError
+from fewshot_core.sources.paths import find_images
+
+if TYPE_CHECKING:
+    from fewshot_core.backbone import Embedding
+    from fewshot_core.embedding import Embedded
+
+_log = logging.getLogger("fewshot")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--backbone", metavar="NAME_OR_BUNDLE", help=BACKBONE_HELP)
+    add("--unlabelled", type=path, required=True, metavar="DIR", help="a folder or zip of images")
+    add("--out", type=path, required=True, metavar="BUNDLE", help="a new folder")
+    add("--crop", metavar="L,T,R,B", help="the crop that your episodes will use, if any")
+    add_runtime_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from fewshot_core.backbone import load_backbone
+    from fewshot_core.embedding import View
+    from fewshot_core.local import embed_files
+    from fewshot_core.unlabelled_map import UnlabelledMap
+    from fewshot_export.adapted import adapted_source
+    from fewshot_export.built_in import DEFAULT_BACKBONE, find_bundle
+    from fewshot_export.writer import check_unused, write_bundle
+
+    check_unused(arguments.out)
+    crop = Crop.parse(arguments.crop)
+    with ExitStack() as open_files:
+        images = find_images(arguments.unlabelled, open_files)
+        for warning in images.warnings:
+            _log.warning("%s", warning)
+        name, bundle = find_bundle(arguments.backbone or DEFAULT_BACKBONE)
+        backbone = load_backbone(name, bundle, arguments.device, arguments.precision)
+        if any(part.role == "map" for part in backbone.manifest.parts):
+            raise InputError(
+                f"{name} is adapted already. Adapt its original to all the images at once."
+            )
+        random.Random(0).shuffle(images.files)
+        embedded = embed_files(images.files, View(backbone, crop), "Unlabelled", skip_bad=True)
+        domain = UnlabelledMap.build(_distinct(embedded), backbone.manifest.parts)
+    write_bundle(adapted_source(bundle, domain), arguments.out)
+    announce_bundle(arguments.out)
+
+
+def _distinct(images: Iterable["Embedded"]) -> Iterator["Embedding"]:
+    """Copies would be each other's only neighbours."""
+    seen = set()
+    for image in images:
+        if image.embedding is None:
+            _log.warning("Skipped: %s", image.error)
+        elif image.sha256 not in seen:
+            seen.add(image.sha256)
+            yield image.embedding

@@ -1,0 +1,81 @@
+"""Copying classified images into a folder for each label."""
+
+import re
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path, PurePosixPath
+
+from fewshot import Prediction
+from fewshot_core.errors import InputError
+from fewshot_core.sources.files import ImageFile
+
+# What some file system forbids, gives a meaning to, or hides.
+_UNSAFE = re.compile(
+    r'[\x00-\x1f/\\:*?"<>|]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I
+)
+_LONGEST_NAME_BYTES = 200
+
+
+def check_destination(folder: Path, examples: Path | None = None) -> None:
+    """Fail before the work is done, not after."""
+    if examples and folder.resolve().is_relative_to(examples.resolve()):
+        raise InputError(
+            f"--sort-into: {folder} would mix answers with the examples. Name another folder."
+        )
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--sort-into: {folder} is a file. Name a folder.")
+
+
+def sort_into(
+    folder: Path, results: Iterable[tuple[ImageFile, Prediction]], labels: Iterable[str]
+) -> int:
+    """Returns how many files were copied. One that is there already is not copied again."""
+    names, copied, seen = _folder_names(labels), 0, set[Path]()
+    for file, row in results:
+        if row.label is None:
+            continue
+        target = folder / names[row.label]
+        if target.is_symlink():
+            raise InputError(f"--sort-into: {target} is a link, which could lead outside {folder}.")
+        target.mkdir(parents=True, exist_ok=True)
+        copied += _copy(file, target, seen)
+    return copied
+
+
+def _folder_names(labels: Iterable[str]) -> dict[str, str]:
+    """Distinct even where case is ignored. A label that needs no change keeps its own name."""
+    names: dict[str, str] = {}
+    taken = set()
+    for label in sorted(labels, key=lambda label: (_safe(label) != label, label)):
+        candidates = (_numbered(_safe(label), number) for number in count(1))
+        names[label] = next(name for name in candidates if name.casefold() not in taken)
+        taken.add(names[label].casefold())
+    return names
+
+
+def _copy(file: ImageFile, folder: Path, seen: set[Path]) -> bool:
+    source, content = PurePosixPath(file.name), file.read()
+    suffix = _safe(source.suffix[1:20]) if source.suffix else ""
+    for number in count(1):
+        path = folder / ".".join(filter(None, [_numbered(_safe(source.stem), number), suffix]))
+        if path in seen:
+            continue
+        try:
+            with path.open("xb") as copy:  # fails on a link too
+                copy.write(content)
+        except FileExistsError:
+            if not path.is_file() or path.read_bytes() != content:
+                continue
+            seen.add(path)
+            return False
+        break
+    seen.add(path)
+    return True
+
+
+def _numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name} ({number})"
+
+
+def _safe(name: str) -> str:
+    return _UNSAFE.sub("_", name.encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")) or "_"

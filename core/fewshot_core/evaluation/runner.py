@@ -1,0 +1,135 @@
+"""Running methods over episodes of a set that has been embedded once."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from fewshot_core.bundle import FeaturePart
+from fewshot_core.classifier import Classifier
+from fewshot_core.embedding import View
+from fewshot_core.errors import InputError
+from fewshot_core.evaluation.sampling import Episode, Sampling
+from fewshot_core.evaluation.scores import Outcome, Scores
+from fewshot_core.heads import HEADS
+from fewshot_core.heads.head import FitHead
+from fewshot_core.local import embed_files
+from fewshot_core.sources.files import Examples, ImageFile
+from fewshot_core.support import Features, Floats, Indices
+
+# The probabilities, [queries, ways], of one or more methods that share work. Classes are in order.
+Solver = Callable[[Episode], dict[str, Floats]]
+
+_log = logging.getLogger("fewshot")
+
+
+@dataclass(frozen=True)
+class EmbeddedSet:
+    files: list[ImageFile]
+    labels: list[str]
+    embeddings: Features
+    parts: tuple[FeaturePart, ...]
+    second_view: int | None = None  # where a second backbone's features begin
+
+    @classmethod
+    def embed(cls, examples: Examples, views: Sequence[View]) -> Self:
+        """Unreadable files are left out, and so are copies, which could be example and query."""
+        passes = [
+            list(embed_files(examples.files, view, view.backbone.name, skip_bad=True))
+            for view in views
+        ]
+        distinct: dict[str, int] = {}
+        for n, image in enumerate(passes[0]):
+            if image.error:
+                _log.warning("Skipped: %s", image.error)
+            elif (first := distinct.setdefault(image.sha256, n)) != n:
+                _log.warning(
+                    "Skipped: %s is a copy of %s.", image.file.name, examples.files[first].name
+                )
+        if not (kept := list(distinct.values())):
+            raise InputError("None of the images could be read.")
+        return cls(
+            [examples.files[n] for n in kept],
+            [examples.labels[n] for n in kept],
+            np.hstack([np.array([images[n].embedding for n in kept]) for images in passes]),
+            tuple(part for view in views for part in view.backbone.manifest.parts),
+            views[0].backbone.manifest.feature_size if len(views) > 1 else None,
+        )
+
+    @cached_property
+    def names(self) -> list[str]:
+        return sorted(set(self.labels))
+
+    @cached_property
+    def classes(self) -> Indices:
+        numbers = {name: n for n, name in enumerate(self.names)}
+        return np.array([numbers[label] for label in self.labels])
+
+    def classifier(
+        self, support: Indices, head: str = "mlp", fit: FitHead | None = None
+    ) -> Classifier:
+        embeddings, labels = list(self.embeddings[support]), [self.labels[n] for n in support]
+        return Classifier(
+            embeddings, labels, self.parts, head, fit or HEADS[head], self.second_view
+        )
+
+    def solver(self, head: str, propagations: Sequence[str], fit: FitHead | None = None) -> Solver:
+        def solve(episode: Episode) -> dict[str, Floats]:
+            classifier = self.classifier(episode.support, head, fit)
+            queries = list(self.embeddings[episode.queries])
+            return {
+                f"{head} + {each}": classifier.probabilities(queries, each) for each in propagations
+            }
+
+        return solve
+
+
+def score(
+    data: EmbeddedSet,
+    sampling: Sampling,
+    solver: Solver,
+    journal: Path | None = None,
+    quiet: bool = False,
+) -> dict[str, Scores]:
+    """With a `journal`, each episode is saved as it ends, and a later call goes on from there."""
+    episodes = list(sampling.draw(data.classes))
+    done = list(_read_journal(journal))[: len(episodes)] if journal else []
+    title = f"{sampling.shots}-shot, {sampling.mix}"
+    waiting = tqdm(
+        episodes[len(done) :], title, len(episodes), initial=len(done), disable=quiet, leave=False
+    )
+    with threadpool_limits(None if journal else 1, "blas"):  # threads slow small products down
+        for episode in waiting:
+            present, truth = np.unique(data.classes[episode.support]), data.classes[episode.queries]
+            answers = solver(episode).items()
+            done.append(
+                {name: Outcome(truth, present[p.argmax(1)], p.max(1)) for name, p in answers}
+            )
+            if journal:
+                with journal.open("a", encoding="utf-8") as file:
+                    print(json.dumps(done[-1], default=np.ndarray.tolist), file=file)
+    return {name: Scores([outcomes[name] for outcomes in done]) for name in done[0]}
+
+
+def journal_name(data: EmbeddedSet, sampling: Sampling, method: object) -> str:
+    """Names all that an episode's outcome depends on. More episodes only extend a journal."""
+    causes = (data.labels, sampling.ways, sampling.shots, sampling.mix, sampling.seed, method)
+    return f"{hashlib.sha256(data.embeddings.tobytes() + repr(causes).encode()).hexdigest()[:32]}.jsonl"
+
+
+def _read_journal(journal: Path) -> Iterator[dict[str, Outcome]]:
+    journal.parent.mkdir(parents=True, exist_ok=True)
+    with journal.open("a+b") as file:
+        file.seek(0)
+        whole = file.read().rpartition(b"\n")  # a kill may have left half a line
+        file.truncate(len(whole[0]) + len(whole[1]))
+    for line in whole[0].splitlines():
+        yield {name: Outcome(*map(np.array, columns)) for name, columns in json.loads(line).items()}

@@ -1,0 +1,1 @@
+"""Running a bundle's graphs as fast as the hardware allows."""

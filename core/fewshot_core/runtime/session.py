@@ -1,0 +1,55 @@
+"""ONNX Runtime sessions with no telemetry, no idle spinning and no silent fall back to the CPU."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, on import
+
+import onnxruntime
+
+from fewshot_core.cache import cache_folder
+from fewshot_core.errors import SetupError
+
+Device = Literal["auto", "cpu", "cuda", "tensorrt"]
+Session = onnxruntime.InferenceSession
+Tensor = onnxruntime.OrtValue
+
+CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
+PROVIDERS = {"cpu": CPU, "cuda": CUDA, "tensorrt": TENSORRT}
+RUNTIME_VERSION: str = onnxruntime.__version__
+_ERRORS_ONLY = 3
+
+
+def cuda_is_installed() -> bool:
+    return CUDA in onnxruntime.get_available_providers()
+
+
+def open_session(graph: Path, provider: str = CPU, threads: int = 1) -> Session:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = _ERRORS_ONLY
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # only within a run
+    providers = [(CPU, {})] if provider == CPU else _gpu_providers(provider)
+    try:
+        session = Session(graph, options, providers, enable_fallback=False)
+    except Exception as error:  # ONNX Runtime's exceptions share no base class
+        raise SetupError(f"{graph} does not load: {' '.join(str(error).split())}") from error
+    if session.get_providers()[0] != provider:
+        raise SetupError(
+            f"{provider} did not start. Check the NVIDIA driver and libraries, or use --device cpu."
+        )
+    return session
+
+
+def _gpu_providers(first: str) -> list[tuple[str, dict[str, str]]]:
+    if first not in onnxruntime.get_available_providers():
+        raise SetupError(
+            f"This ONNX Runtime has no {first}. Install fewshot's [gpu] extra in place of [cpu], "
+            "or use --device cpu."
+        )
+    onnxruntime.preload_dlls()
+    cuda = (CUDA, {"cudnn_conv_algo_search": "HEURISTIC"})
+    engines = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(cache_folder())}
+    # CUDA runs the operators that TensorRT lacks, such as the fused attention.
+    return [(TENSORRT, engines), cuda] if first == TENSORRT else [cuda]

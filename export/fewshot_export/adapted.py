@@ -1,0 +1,63 @@
+"""A bundle with a map of unlabelled images built into its graphs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from fewshot_core.bundle import OUTPUT, FeaturePart, Manifest, Precision, graph_path
+from fewshot_core.runtime.trial import check_images
+from fewshot_core.unlabelled_map import NEIGHBOURS, SHARPNESS, UnlabelledMap
+from fewshot_export.graph import GraphWriter, Value, append_graph
+from fewshot_export.space import write_space
+from fewshot_export.writer import Source, run_graph
+
+_RAW = "unadapted_features"
+
+
+@dataclass(frozen=True)
+class _Adapted:
+    bundle: Path
+    domain: UnlabelledMap
+
+    @property
+    def parts(self) -> tuple[FeaturePart, ...]:
+        added = FeaturePart("unlabelled", self.domain.coordinates.shape[1], role="map")
+        return (*Manifest.read(self.bundle).parts, added)
+
+    def graph(self, precision: Precision) -> onnx.ModelProto:
+        model = onnx.load(graph_path(self.bundle, precision))
+        for node in model.graph.node:
+            node.output[:] = [_RAW if name == OUTPUT else name for name in node.output]
+        writer = GraphWriter("fp32", prefix="map/")
+        joined = writer.op("Concat", _RAW, self._write_look_up(writer), axis=1)
+        append_graph(model, writer.finish(joined, 1, sum(part.size for part in self.parts)))
+        return model
+
+    def _write_look_up(self, graph: GraphWriter) -> Value:
+        """The same steps as `UnlabelledMap.locate`."""
+        domain = self.domain
+        offset = -domain.centre @ domain.projection
+        key = graph.op("Gemm", write_space(graph, _RAW, domain.space), domain.projection, offset)
+        cosines = graph.op("MatMul", graph.op("LpNormalization", key), domain.keys.T)
+        best, nearest = graph.op_with_outputs(2, "TopK", cosines, [NEIGHBOURS])
+        weights = graph.op("Pow", graph.op("Relu", best), np.array(float(SHARPNESS)))
+        rows = graph.op("Gather", domain.coordinates, nearest)  # [batch, neighbours, coordinates]
+        shares = graph.op("Reshape", graph.op("LpNormalization", weights, p=1), [0, 1, NEIGHBOURS])
+        return graph.op("Flatten", graph.op("MatMul", shares, rows))
+
+
+def adapted_source(bundle: Path, domain: UnlabelledMap) -> Source:
+    manifest = Manifest.read(bundle)
+    images = check_images(manifest.preprocessing.size)
+    raw = run_graph(graph_path(bundle, "fp32"), images)
+    return Source(
+        _Adapted(bundle, domain),
+        f"{manifest.origin}, adapted to {len(domain.keys)} images",
+        manifest.preprocessing,
+        images,
+        np.concatenate([raw, domain.locate(raw)], axis=1),
+        manifest.precisions,
+        manifest.cpu_precision,
+    )

@@ -1,0 +1,65 @@
+"""An episode's backbone and head as one fp32 ONNX model: `images` in, `probabilities` out."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import onnx
+
+from fewshot_core.bundle import OUTPUT, Manifest, graph_path
+from fewshot_core.classifier import Classifier
+from fewshot_core.crop import Crop
+from fewshot_core.feature_space import FeatureSpace
+from fewshot_core.heads.adapter import REPEATS, AdapterHead
+from fewshot_core.heads.head import ShallowHead
+from fewshot_export.graph import GraphWriter, Value, append_graph
+from fewshot_export.space import write_space
+
+PROBABILITIES = "probabilities"
+
+
+def episode_model(
+    bundle: Path, classifier: Classifier, crop: Crop, notes: Mapping[str, str]
+) -> bytes:
+    """`notes` join the labels and the preprocessing in the model's metadata."""
+    graph, head = GraphWriter("fp32", prefix="head/"), classifier.head
+    if isinstance(head, AdapterHead):
+        logits = _write_adapter_head(graph, head, classifier.space)
+    else:
+        assert isinstance(head, ShallowHead)
+        logits = _write_shallow_head(graph, head, classifier.space)
+    model = onnx.load(graph_path(bundle, "fp32"))
+    tail = graph.finish(graph.op("Softmax", logits), 1, len(classifier.labels), PROBABILITIES)
+    append_graph(model, tail)
+    preprocessing = Manifest.read(bundle).preprocessing
+    steps = {
+        "size": preprocessing.size,
+        "crop": crop.centre(preprocessing.centre_crop),
+        "resize": "stretch, bicubic",
+        "input": "uint8 RGB, [batch, size, size, 3], upright",
+    }
+    metadata = {"labels": json.dumps(classifier.labels), "preprocessing": json.dumps(steps)}
+    onnx.helper.set_model_props(model, {**notes, **metadata})
+    content: bytes = model.SerializeToString()
+    return content
+
+
+def _write_shallow_head(graph: GraphWriter, head: ShallowHead, space: FeatureSpace) -> Value:
+    first = graph.op("Gemm", write_space(graph, OUTPUT, space), head.weight, head.bias)
+    hidden_units, ways = head.readout.shape
+    if not hidden_units:
+        return first
+    linear, hidden = graph.op_with_outputs(2, "Split", first, [ways, hidden_units], axis=1)
+    return graph.op("Add", linear, graph.op("MatMul", graph.op("Relu", hidden), head.readout))
+
+
+def _write_adapter_head(graph: GraphWriter, head: AdapterHead, space: FeatureSpace) -> Value:
+    part = space.last_network_part
+    values = graph.op(
+        "Tile", graph.op("Slice", OUTPUT, [part.start], [part.stop], [1]), [1, REPEATS]
+    )
+    for layer in head.layers:
+        values = graph.op("Gemm", values, layer.weight, layer.bias, transB=1)
+        if layer is not head.layers[-1]:
+            values = graph.op("Relu", values)
+    return values

@@ -1,0 +1,48 @@
+"""Runs inside TorchServe: one image a request, answered as with `propagation=none`."""
+
+import json
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, on import
+
+import onnxruntime
+
+from fewshot_core.crop import Crop
+from fewshot_core.errors import InputError
+from fewshot_core.images import EncodedImage
+
+
+class _Model:
+    def __init__(self, file: Path) -> None:
+        self._session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+        metadata = self._session.get_modelmeta().custom_metadata_map
+        self._labels = json.loads(metadata["labels"])
+        self._steps = json.loads(metadata["preprocessing"])
+
+    def answer(self, content: object) -> dict[str, Any]:
+        if not isinstance(content, bytes | bytearray):
+            raise InputError("Send an image as the request's body, or as the form field `data`.")
+        image = EncodedImage("The upload", bytes(content))
+        pixels = image.square(self._steps["size"], Crop(*self._steps["crop"]))
+        row = self._session.run(None, {"images": pixels[None]})[0][0].tolist()
+        ranked = sorted(zip(self._labels, row, strict=True), key=lambda pair: -pair[1])
+        return {"label": ranked[0][0], "confidence": ranked[0][1], "probabilities": dict(ranked)}
+
+
+_load = cache(_Model)
+
+
+def handle(requests: list[dict[str, object]] | None, context: Any) -> list[dict[str, Any]]:
+    """TorchServe first calls this with no requests, to load the model."""
+    model = _load(Path(context.system_properties["model_dir"]) / "model.onnx")
+    answers = []
+    for position, request in enumerate(requests or []):
+        try:
+            answers.append(model.answer(request.get("data") or request.get("body")))
+        except InputError as error:  # to raise it would fail the other requests of the batch
+            context.set_response_status(422, "Unprocessable Content", position)
+            answers.append({"error": str(error)})
+    return answers

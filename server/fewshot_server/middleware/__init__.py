@@ -1,0 +1,1 @@
+"""What a request passes on its way in: observation, access, the body limit and admission."""

@@ -1,0 +1,56 @@
+"""Refuses an oversized or dawdling body as it arrives. Starlette's own refusal is plain text."""
+
+import asyncio
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from fewshot_core.limits import MEGABYTE
+
+_MOST_BYTES_WITHOUT_FILES = 4 * MEGABYTE  # JSON is parsed in memory, while files spool to disk
+_LEAST_BYTES_A_SECOND = 10_000
+
+
+class BodyLimit:
+    def __init__(self, app: ASGIApp, max_bytes: int, patience_seconds: float) -> None:
+        self._app = app
+        self._max_bytes = max_bytes
+        self._patience = patience_seconds
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers = Headers(scope=scope)
+        has_files = headers.get("content-type", "").lower().startswith("multipart/")
+        limit = self._max_bytes
+        if not has_files or scope["method"] != "POST":
+            limit = min(limit, _MOST_BYTES_WITHOUT_FILES)
+        received, complete = 0, False
+        credit = self._patience  # seconds: waiting spends it, and bytes earn it back
+        clock = asyncio.get_running_loop().time
+
+        def check(size: int) -> None:
+            if size > limit:
+                raise HTTPException(
+                    413, f"The request is over the limit of {limit:,} bytes. Send it in several."
+                )
+
+        async def watchful_receive() -> Message:
+            nonlocal received, complete, credit
+            if complete:
+                return await receive()
+            check(int(headers.get("content-length", 0)))
+            start = clock()
+            try:
+                async with asyncio.timeout(credit):
+                    message = await receive()
+            except TimeoutError:
+                detail = "The upload stalled or was too slow. Check the connection, and try again."
+                raise HTTPException(408, detail, {"Connection": "close"}) from None
+            size, complete = len(message.get("body", b"")), not message.get("more_body")
+            credit = min(credit - (clock() - start) + size / _LEAST_BYTES_A_SECOND, self._patience)
+            check(received := received + size)
+            return message
+
+        return await self._app(scope, watchful_receive, send)

@@ -1,0 +1,89 @@
+// Files that are dropped or picked, read by the rules of the SDK and the command line.
+
+import { button, element, reporting } from "./dom.js";
+
+const IMAGE_SUFFIX = /\.(jpe?g|jpe|jfif|mpo|png|webp|avif|hei[cf]|hif|tiff?|bmp|gif)$/i;
+const IMAGE_SIGNATURE = /^(\xff\xd8\xff|\x89PNG|RIFF....WEBP|....ftyp(avi|he[iv]|m[is]f1)|II[*+]\0|MM\0[*+]|GIF8[79]a|BM....\0\0\0\0)/s;
+const CLUTTER = /(^|\/)(\.|(__MACOSX|@eaDir|\$RECYCLE\.BIN)(\/|$))/;
+
+const named = (file, path) => ({ file, name: path.normalize("NFC") });
+
+/** `onFiles` gets a list of `{name, file}`, where a name is a relative path. */
+export function acceptDrops(target, onFiles) {
+  const mark = (isOver) => (event) => {
+    event.preventDefault();
+    event.stopPropagation();
+    target.classList.toggle("dragged-over", isOver);
+  };
+  target.ondragover = mark(true);
+  target.ondragleave = mark(false);
+  target.ondrop = reporting(async (event) => {
+    mark(false)(event);
+    const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
+    const found = items.map((item) => {
+      const entry = item.webkitGetAsEntry();
+      return entry?.isDirectory ? walk(entry) : named(item.getAsFile(), item.getAsFile().name);
+    });
+    if (found.length) await onFiles((await Promise.all(found)).flat());
+  });
+  return target;
+}
+
+export function pickButton(text, onFiles, { kind, input: options, ...properties } = {}) {
+  const input = element("input", { type: "file", multiple: true, hidden: true, ...options });
+  input.onchange = reporting(() => {
+    const files = [...input.files].map((file) => named(file, file.webkitRelativePath || file.name));
+    input.value = "";
+    return files.length && onFiles(files);
+  });
+  return element("span", {}, button(text, () => input.click(), kind, properties), input);
+}
+
+/** The images, sorted by path, and a warning about the rest. */
+export async function keepImages(files) {
+  const isImage = await Promise.all(files.map(looksLikeAnImage));
+  const images = files.filter((_, n) => isImage[n]).sort((a, b) => (a.name > b.name) - (a.name < b.name));
+  const warnings = leftOut("as hidden or not images", files.filter((_, n) => !isImage[n]));
+  if (!images.length) throw new Error(["There are no images in that.", ...warnings].join(" "));
+  return { images, warnings };
+}
+
+/** Labels each image by the first folder below any that wrap them all. */
+export function labelByFolder(images) {
+  const folders = images.map(({ name }) => name.split("/").slice(0, -1));
+  let level = 0;
+  while (folders.every((path) => path.length > level + 1 && path[level] === folders[0][level])) level++;
+  if (new Set(folders.map((path) => path[level])).size === 1 && folders.some((path) => path.length > level + 1)) {
+    level++; // the dropped folder itself, with a stray picture beside its classes
+  }
+  const labelled = images.map((image, n) => ({ ...image, label: folders[n][level]?.trim() }));
+  const examples = labelled.filter((image) => image.label);
+  if (!examples.length) throw new Error("Those images are in no class folder. Drop them on a class below.");
+  const warnings = leftOut("as in no class folder", labelled.filter((image) => !image.label));
+  if (folders.some((path) => path.length > level + 1)) {
+    warnings.push("Folders within a class count as that class.");
+  }
+  return { examples, warnings };
+}
+
+async function looksLikeAnImage({ name, file }) {
+  if (CLUTTER.test(name)) return false;
+  if (IMAGE_SUFFIX.test(name)) return true;
+  const start = new Uint8Array(await file.slice(0, 16).arrayBuffer());
+  return IMAGE_SIGNATURE.test(String.fromCharCode(...start));
+}
+
+function leftOut(reason, files) {
+  const more = files.length > 5 ? ` and ${files.length - 5} more` : "";
+  const names = files.slice(0, 5).map(({ name }) => name).join(", ");
+  return files.length ? [`Left out, ${reason}: ${names}${more}.`] : [];
+}
+
+async function walk(entry) {
+  if (entry.isFile) return [named(await new Promise(entry.file.bind(entry)), entry.fullPath.slice(1))];
+  const reader = entry.createReader();
+  const children = [];
+  // A reader gives at most a hundred entries a call.
+  for (let some; (some = await new Promise(reader.readEntries.bind(reader))).length; ) children.push(...some);
+  return (await Promise.all(children.map(walk))).flat();
+}

@@ -1,0 +1,47 @@
+"""PostgreSQL, shared by replicas: one writer for each owner, and readers beside them."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import URL, Connection, create_engine, func, select
+
+# So that a database which has vanished from the network fails in seconds and not minutes.
+_IMPATIENCE = {
+    "connect_timeout": "5",
+    "tcp_user_timeout": "10000",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+}
+
+
+class Postgres:
+    def __init__(self, url: URL) -> None:
+        self.place = f"the PostgreSQL database {url.database} on {url.host or 'this machine'}"
+        self.engine = create_engine(
+            url.set(drivername="postgresql+psycopg", query={**_IMPATIENCE, **url.query}),
+            pool_pre_ping=True,
+            pool_size=10,
+            max_overflow=10,
+            pool_timeout=10,
+            hide_parameters=True,
+        )
+
+    def prepare(self) -> None:
+        """The operator has made the database."""
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self.engine.connect() as connection:
+            yield connection.execution_options(isolation_level="REPEATABLE READ")
+
+    @contextmanager
+    def writing(self, owner: str) -> Iterator[Connection]:
+        with self.engine.begin() as connection:
+            # A replica that freezes must not hold its owner's lock for ever.
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+            connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(owner.encode()))))
+            yield connection
+
+    def erase_deleted(self) -> None:
+        """Autovacuum does."""

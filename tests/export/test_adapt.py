@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+
+from demo.own_backbone import write_training_pictures
+from fewshot_cli.__main__ import main
+from fewshot_core import unlabelled_map
+from fewshot_core.bundle import INPUT, FeaturePart, Manifest, graph_path
+from fewshot_core.classifier import Classifier
+from fewshot_core.runtime.session import open_session
+from fewshot_core.runtime.trial import check_images
+from fewshot_core.unlabelled_map import UnlabelledMap
+from fewshot_export.writer import run_graph
+from fewshot_training.run import run
+
+PARTS = [FeaturePart("only", 3)]
+ADAPTED = [*PARTS, FeaturePart("unlabelled", 64, "map")]
+
+
+def rings(count, seed):
+    """Two classes that no plane separates, and whose members are linked only through others."""
+    rng = np.random.default_rng(seed)
+    classes, angles = np.arange(count) % 2, rng.uniform(0, 2 * np.pi, count)
+    points = np.column_stack([np.cos(angles), np.sin(angles), 0.5 * classes - 0.25])
+    return (points + 0.02 * rng.normal(size=points.shape)).astype(np.float32), classes
+
+
+def test_unlabelled_images_teach_what_the_examples_cannot(monkeypatch):
+    monkeypatch.setattr(unlabelled_map, "_SAMPLE", 300)  # so that the rest are streamed
+    domain = UnlabelledMap.build(rings(3000, 0)[0], PARTS)
+    assert len(domain.keys) == 3000
+    queries, truth = rings(200, 1)
+
+    def accuracy(embed, parts, seed):
+        support, classes = rings(4, seed)
+        classifier = Classifier(list(embed(support)), list(map(str, classes)), parts)
+        return np.mean(
+            classifier.probabilities(list(embed(queries)), "none").argmax(axis=1) == truth
+        )
+
+    def adapted(raw):
+        return np.hstack([raw, domain.locate(raw)])
+
+    gains = [
+        accuracy(adapted, ADAPTED, seed) - accuracy(np.copy, PARTS, seed) for seed in range(2, 22)
+    ]
+    assert np.mean(gains) > 0.03
+
+
+def test_an_adapted_bundle_extends_its_original_serves_and_teaches(
+    bundle, pictures, tmp_path, capsys
+):
+    write_training_pictures(tmp_path)
+    for extra in (
+        sorted((tmp_path / "target").iterdir())[::2] + sorted((tmp_path / "target").iterdir())[1::4]
+    ):
+        extra.unlink()
+    (tmp_path / "target/broken.png").write_bytes(b"")
+    adapted = tmp_path / "adapted"
+    assert main(["adapt", "--unlabelled", str(tmp_path / "target"), "--out", str(adapted)]) == 0
+    assert Manifest.read(adapted).parts[-1].role == "map"
+    images = check_images(168)
+    (features,) = open_session(graph_path(adapted, "fp32")).run(None, {INPUT: images})
+    np.testing.assert_allclose(
+        features[:, :3072], run_graph(graph_path(bundle, "fp32"), images), atol=1e-4
+    )
+    assert np.linalg.norm(features[:, 3072:], axis=1) == pytest.approx(1, abs=1e-4)
+
+    capsys.readouterr()
+    assert (
+        main(
+            [
+                "classify",
+                str(pictures / "examples"),
+                str(pictures / "incoming/grass-1.png"),
+                "--backbone",
+                str(adapted),
+            ]
+        )
+        == 0
+    )
+    assert capsys.readouterr().out.split()[4] == "grass"
+    lesson = {
+        "objective": "distill",
+        "teacher": str(adapted),
+        "unlabelled": str(pictures / "incoming"),
+    }
+    assert run(lesson | {"steps": 2}, tmp_path / "run", resume=False).step == 2
+    assert (
+        main(
+            [
+                "adapt",
+                "--backbone",
+                str(adapted),
+                "--unlabelled",
+                str(pictures),
+                "--out",
+                str(tmp_path / "again"),
+            ]
+        )
+        == 1
+    )
+    assert "adapted already" in capsys.readouterr().err
+
+
+def test_too_few_images_are_refused(bundle, pictures, tmp_path, capsys):
+    assert (
+        main(["adapt", "--unlabelled", str(pictures / "incoming"), "--out", str(tmp_path / "x")])
+        == 1
+    )
+    assert "at least 50" in capsys.readouterr().err

@@ -1,0 +1,1 @@
+"""The papers' slow few-shot methods in PyTorch, for `fewshot evaluate`."""

@@ -1,0 +1,83 @@
+"""AWCoL as published: two whole backbones are fine-tuned on each episode's queries."""
+
+import hashlib
+from collections.abc import Sequence
+from copy import deepcopy
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fewshot_core.crop import Crop
+from fewshot_core.evaluation.runner import EmbeddedSet
+from fewshot_core.evaluation.sampling import Episode
+from fewshot_core.images import EncodedImage
+from fewshot_core.propagation.co_learning import STEPS, co_learn
+from fewshot_core.support import Classes, Floats
+from fewshot_export.built_in import DEFAULT_BACKBONE
+from fewshot_training.assembly import pretrained_dinov2
+from fewshot_training.handover import load_backbone
+from fewshot_training.model import Encoder
+from fewshot_training.model.encoder import normalise, to_unit_range
+
+_SHARPNESS = 4.0  # the examples' variance at the start
+_LEARNING_RATE = 1e-5
+
+
+class FineTunedAwcol:
+    """A solver for `evaluate`. Every episode starts from the same weights."""
+
+    def __init__(
+        self, runs: Sequence[str], data: EmbeddedSet, crop: Crop, device: str, steps: int = STEPS
+    ) -> None:
+        self._data, self._crop, self._steps = data, crop, steps
+        self._device = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
+        self._encoders = [
+            pretrained_dinov2() if run == DEFAULT_BACKBONE else load_backbone(Path(run))
+            for run in runs
+        ]
+        digest = hashlib.sha256(str(steps).encode())
+        for encoder in self._encoders:
+            for weight in encoder.parameters():
+                digest.update(weight.detach().numpy().tobytes())
+        self.fingerprint = digest.hexdigest()
+
+    def __call__(self, episode: Episode) -> dict[str, Floats]:
+        classes = Classes(np.unique(self._data.classes[episode.support], return_inverse=True)[1])
+        files = [self._data.files[n] for n in np.concatenate(episode)]
+        models = []
+        for encoder in self._encoders:
+            size = encoder.architecture.size
+            pixels = np.stack(
+                [EncodedImage(each.name, each.read()).square(size, self._crop) for each in files]
+            )
+            images = normalise(to_unit_range(torch.from_numpy(pixels).to(self._device)))
+            models.append(_TunedPrototypes(deepcopy(encoder).to(self._device), images, classes))
+        return {"awcol, fine-tuned": co_learn(models, steps=self._steps)}
+
+
+class _TunedPrototypes:
+    def __init__(self, encoder: Encoder, images: Tensor, classes: Classes) -> None:
+        """`images` are the support's and then the queries'."""
+        self._encoder, self._images = encoder.eval(), images
+        self._count = len(classes.numbers)
+        self._averaging = images.new_tensor((classes.one_hot / classes.counts).T)
+        self._optimiser = torch.optim.Adam(encoder.parameters(), _LEARNING_RATE)
+        self._logits = torch.empty(0)
+        with torch.no_grad():
+            variance = encoder(images[: self._count]).var(dim=0, correction=0).sum()
+        self._scale = _SHARPNESS / variance.clamp(min=1e-12)
+
+    def predict(self) -> Floats:
+        features = self._encoder(self._images)
+        prototypes = self._averaging @ features[: self._count]
+        self._logits = -self._scale * (features[self._count :, None] - prototypes).square().sum(
+            dim=-1
+        )
+        return self._logits.detach().cpu().double().softmax(dim=1).numpy()
+
+    def learn(self, logit_gradient: Floats) -> None:
+        self._optimiser.zero_grad()
+        torch.autograd.backward(self._logits, self._logits.new_tensor(logit_gradient))
+        self._optimiser.step()
