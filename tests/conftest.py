@@ -1,14 +1,19 @@
 import os
+import shutil
+from contextlib import closing
 from pathlib import Path
 
 import httpx2
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from demo.pictures import write_pictures
 from demo.server_process import ServerProcess
 from fewshot import Client
 from fewshot_export.built_in import DEFAULT_BACKBONE, find_bundle
+from tests.helpers import ROOT
+from tests.postgres import Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -51,3 +56,23 @@ def test_data():
     if "FEWSHOT_TEST_DATA" not in os.environ:
         pytest.skip("FEWSHOT_TEST_DATA does not name the folder of benchmark data")
     return Path(os.environ["FEWSHOT_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with closing(Postgres()) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def colours():
+    """Flags for a server whose backbone is the stored bundle: a grid of mean colours, and quick."""
+    return "--backbone", str(ROOT / "tests/formats/bundle-1")
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium).new_page()

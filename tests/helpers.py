@@ -1,15 +1,18 @@
 import io
 import os
 import subprocess
+import time
 import zipfile
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+import httpx2
 import numpy as np
 from PIL import Image
 
 from demo.pictures import photograph, tile
-from demo.server_process import FEWSHOT
+from demo.server_process import FEWSHOT, ServerProcess
 
 ROOT = Path(__file__).parents[1]
 
@@ -73,6 +76,30 @@ def assert_problem(reply, status, *words):
     assert reply.headers["Content-Type"] == "application/problem+json"
     for word in words:
         assert word in reply.json()["detail"]
+
+
+@contextmanager
+def serving(folder, *flags, **variables):
+    """A server of the test's own, and a client of it. `max_uploads=2` sets FEWSHOT_MAX_UPLOADS."""
+    settings = {f"FEWSHOT_{name.upper()}": str(value) for name, value in variables.items()}
+    with (
+        ServerProcess(folder, *map(str, flags), variables=settings) as server,
+        httpx2.Client(base_url=server.url, timeout=60) as http,
+    ):
+        yield server, http
+    assert "Traceback" not in "".join(server.log), "".join(server.log)[-4000:]
+
+
+def metric(http, name):
+    lines = http.get("/metrics").text.splitlines()
+    return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(name))
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
 
 
 def fewshot(*arguments, cwd=None, **variables):

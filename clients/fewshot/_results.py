@@ -19,7 +19,7 @@ _COLUMNS = (
     "nearest_example",
     "error",
 )
-_CARD = "display:inline-block;vertical-align:top;width:128px;margin:4px;font-size:12px;overflow-wrap:anywhere"
+_CARD = "display:inline-table;width:128px;margin:4px;font-size:12px;overflow-wrap:anywhere"
 
 
 class Predictions(Sequence[Prediction]):
@@ -76,7 +76,8 @@ class Predictions(Sequence[Prediction]):
             picture = f'<img alt="" src="data:image/jpeg;base64,{jpeg}"><br>'
         except FewshotError:  # the server has gone, and the answers are still worth showing
             picture = ""
-        verdict = f"<b>{escape(row.label)}</b> {row.confidence:.0%}{', unfamiliar' if row.unfamiliar else ''}"
+        doubt = ", unfamiliar" if row.unfamiliar else ""
+        verdict = f"<b>{escape(row.label)}</b> {row.confidence:.0%}{doubt}"
         return f'<div style="{_CARD}">{picture}{verdict}<br>{escape(row.filename)}</div>'
 
     def _fetch(self, count: int | None) -> list[Prediction]:

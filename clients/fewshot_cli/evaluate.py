@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from fewshot_core.evaluation.results import Result
     from fewshot_core.evaluation.runner import EmbeddedSet, Solver
     from fewshot_core.evaluation.sampling import Sampling
+    from fewshot_core.evaluation.scores import Scores
 
-_DEFAULTS = {"head": ["mlp"], "propagation": ["neighbours"], "shots": [5], "mix": ["balanced"]}
-_PROTOCOL = {
+_DEFAULTS: dict[str, list[object]] = {"head": ["mlp"], "propagation": ["neighbours"], "shots": [5], "mix": ["balanced"]}
+_PROTOCOL: dict[str, list[object]] = {
     "head": ["adapter"],
     "propagation": ["adapter", "none", "adapter-support"],
     "shots": [1, 5],
@@ -180,7 +181,7 @@ def _measure(
     from fewshot_core.evaluation.results import Result
     from fewshot_core.evaluation.runner import journal_name, score
 
-    scores = {}
+    scores: dict[str, Scores] = {}
     for solver, identity in solvers:
         journal = None
         if identity:

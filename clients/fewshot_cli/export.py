@@ -46,7 +46,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     source = _find_source(arguments)
     if arguments.precisions:
-        precisions = tuple(dict.fromkeys(["fp32", *arguments.precisions]))
+        wanted = {"fp32", *arguments.precisions}
+        precisions = tuple(each for each in source.precisions if each in wanted)
         kept = source.cpu_precision if source.cpu_precision in precisions else "fp32"
         source = replace(source, precisions=precisions, cpu_precision=kept)
     write_bundle(source, arguments.out)

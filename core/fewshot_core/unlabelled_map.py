@@ -1,4 +1,4 @@
-"""A map of a domain from its unlabelled images: where each lies in the graph of their neighbours."""
+"""A map of a domain from its unlabelled images: where each lies in their neighbour graph."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -43,8 +43,8 @@ class UnlabelledMap:
         first = list(islice(stream, _SAMPLE))
         if len(first) < LEAST_IMAGES:
             raise InputError(
-                f"Adapting needs at least {LEAST_IMAGES} different, readable images, and gains most "
-                f"from thousands; there are {len(first)}."
+                f"Adapting needs at least {LEAST_IMAGES} different, readable images, and gains "
+                f"most from thousands; there are {len(first)}."
             )
         space = FeatureSpace.suited_to(parts, sample := np.stack(first))
         sample = space.transform(sample)

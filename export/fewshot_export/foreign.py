@@ -60,7 +60,7 @@ def foreign_source(
         raise InputError(f"{file} must have one input: float32 images, channels first or last.")
     if output is None and len(outputs) == 1:
         (output,) = outputs
-    if output not in outputs:
+    if output is None or output not in outputs:
         raise InputError(f"Name the features of {file} with --output: {', '.join(outputs)}.")
     channels_last = shape[3] == 3
     size = size or shape[2]

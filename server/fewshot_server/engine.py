@@ -97,8 +97,8 @@ class Engine:
     def check_head(self, head: str, refusal: type[FewshotError] = InputError) -> None:
         if head in SLOW_HEADS and not self._slow_heads_enabled:
             raise refusal(
-                f"head: {head!r} takes minutes and about 1 GB to fit, and this server does not offer "
-                "it. Choose another head, or start the server with --enable-adapter-head."
+                f"head: {head!r} takes minutes and about 1 GB to fit, and this server does not "
+                "offer it. Choose another head, or start the server with --enable-adapter-head."
             )
 
     def forget(self, episode_id: str) -> None:

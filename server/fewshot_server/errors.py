@@ -22,6 +22,6 @@ class StorageError(FewshotError):
 class StorageFullError(StorageError):
     def __init__(self) -> None:
         super().__init__(
-            "The server's disk is full, so nothing was stored. Delete episodes, or ask its operator "
-            "to make room."
+            "The server's disk is full, so nothing was stored. Delete episodes, or ask its "
+            "operator to make room."
         )

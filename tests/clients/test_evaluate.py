@@ -131,7 +131,8 @@ def test_awcol_runs_on_two_backbones_frozen_and_fine_tuned(evaluate, tiny):
             ["NV", "MEL"],
         ),
         (
-            "Image Index;Finding Labels;Age\na.png;Mass;5\nb.png;Nodule;6\nc.png;Mass|Nodule;7\nd.png;No Finding;8",
+            "Image Index;Finding Labels;Age\na.png;Mass;5\nb.png;Nodule;6\n"
+            "c.png;Mass|Nodule;7\nd.png;No Finding;8",
             ["Mass", "Nodule"],
         ),
     ],

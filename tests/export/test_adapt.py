@@ -12,26 +12,26 @@ from fewshot_core.unlabelled_map import UnlabelledMap
 from fewshot_export.writer import run_graph
 from fewshot_training.run import run
 
-PARTS = [FeaturePart("only", 3)]
+PARTS = [FeaturePart("only", 10)]
 ADAPTED = [*PARTS, FeaturePart("unlabelled", 64, "map")]
 
 
-def rings(count, seed):
-    """Two classes that no plane separates, and whose members are linked only through others."""
-    rng = np.random.default_rng(seed)
-    classes, angles = np.arange(count) % 2, rng.uniform(0, 2 * np.pi, count)
-    points = np.column_stack([np.cos(angles), np.sin(angles), 0.5 * classes - 0.25])
-    return (points + 0.02 * rng.normal(size=points.shape)).astype(np.float32), classes
+def slabs(count, seed):
+    """Two wide, flat classes. A few examples cannot show which direction the gap lies in."""
+    rng, classes = np.random.default_rng(seed), np.arange(count) % 2
+    gap = 2 * classes - 1 + 0.1 * rng.normal(size=count)
+    points = np.column_stack([rng.normal(size=(count, 8)), gap, np.full(count, 10)])
+    return points.astype(np.float32), classes
 
 
 def test_unlabelled_images_teach_what_the_examples_cannot(monkeypatch):
     monkeypatch.setattr(unlabelled_map, "_SAMPLE", 300)  # so that the rest are streamed
-    domain = UnlabelledMap.build(rings(3000, 0)[0], PARTS)
+    domain = UnlabelledMap.build(slabs(3000, 0)[0], PARTS)
     assert len(domain.keys) == 3000
-    queries, truth = rings(200, 1)
+    queries, truth = slabs(200, 1)
 
     def accuracy(embed, parts, seed):
-        support, classes = rings(4, seed)
+        support, classes = slabs(4, seed)
         classifier = Classifier(list(embed(support)), list(map(str, classes)), parts)
         return np.mean(
             classifier.probabilities(list(embed(queries)), "none").argmax(axis=1) == truth
@@ -61,9 +61,9 @@ def test_an_adapted_bundle_extends_its_original_serves_and_teaches(
     images = check_images(168)
     (features,) = open_session(graph_path(adapted, "fp32")).run(None, {INPUT: images})
     np.testing.assert_allclose(
-        features[:, :3072], run_graph(graph_path(bundle, "fp32"), images), atol=1e-4
+        features[:, :2688], run_graph(graph_path(bundle, "fp32"), images), atol=1e-4
     )
-    assert np.linalg.norm(features[:, 3072:], axis=1) == pytest.approx(1, abs=1e-4)
+    assert all(0 < length <= 1.001 for length in np.linalg.norm(features[:, 2688:], axis=1))
 
     capsys.readouterr()
     assert (

@@ -58,7 +58,8 @@ def test_onnx_equals_pytorch_at_every_batch_size(architecture, tmp_path):
         for weight in encoder.parameters():  # so that no bias is zero and no gain is one
             weight += 0.03 * torch.randn_like(weight)
     save_backbone(encoder, tmp_path, images[:2], "test")
-    assert export(tmp_path, "--out", bundle := tmp_path / "bundle") == 0
+    bundle = tmp_path / "bundle"
+    assert export(tmp_path, "--out", bundle) == 0
     expected = embed(encoder, images)
     for precision, tolerance, batches in (
         ("fp32", 1e-4, (1, 3, 32)),
@@ -114,7 +115,8 @@ def test_the_authors_checkpoint_gives_their_features(test_data, tmp_path, prefix
         "args": argparse.Namespace(epochs=500),
     }
     torch.save(checkpoint, file := tmp_path / "checkpoint.pth")
-    assert export(file, "--out", bundle := tmp_path / "bundle") == 0
+    bundle = tmp_path / "bundle"
+    assert export(file, "--out", bundle) == 0
     assert Manifest.read(bundle).preprocessing.centre_crop == 224 / 257
     images = check_images(64, 5)
     expected = embed(authors.from_weights(weights, 4), images)
@@ -169,7 +171,8 @@ def save_foreign_model(file, channels_last, side=16):
 def test_any_onnx_feature_extractor_becomes_a_bundle(tmp_path, channels_last, output):
     save_foreign_model(file := tmp_path / "model.onnx", channels_last)
     flags = ("--output", output, "--mean", "0.1,0.2,0.3", "--std", "0.5,0.5,0.25")
-    assert export(file, "--out", bundle := tmp_path / "bundle", *flags) == 0
+    bundle = tmp_path / "bundle"
+    assert export(file, "--out", bundle, *flags) == 0
     images = check_images(16, 5)
     expected = ((images / 255 - (0.1, 0.2, 0.3)) / (0.5, 0.5, 0.25)).mean(axis=(1, 2)) @ WEIGHT
     for precision, tolerance in (("fp32", 1e-4), ("fp16", 0.01), ("int8", 0.05)):

@@ -1,16 +1,4 @@
 import json
-import shutil
-
-import pytest
-from playwright.sync_api import sync_playwright
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium).new_page()
 
 
 def submit(form):
@@ -27,7 +15,7 @@ def add_item(form, field):
 def test_the_upload_forms_work_in_a_browser(server, page, pictures):
     requested = []
     page.on("request", lambda request: requested.append(request.url))
-    page.goto(server.url)
+    page.goto(f"{server.url}/docs")
     form = page.locator("#operations-episodes-create_episode")
     form.click()
     for label in ("brick", "grass"):

@@ -76,7 +76,7 @@ class ImageSet:
 
 
 def shuffled_indices(size: int, seed: tuple[int, ...], start: int, count: int) -> Indices:
-    """A stretch of an endless sequence of shuffled passes, so a resumed run needs no saved state."""
+    """A stretch of an endless sequence of shuffled passes, so a resumed run needs no state."""
     passes, offsets = np.divmod(np.arange(start, start + count), size)
     orders = [_shuffle(size, (*seed, n))[offsets[passes == n]] for n in np.unique(passes).tolist()]
     return np.concatenate(orders)

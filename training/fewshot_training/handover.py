@@ -60,7 +60,7 @@ def embed(encoder: Encoder, images: Pixels) -> Features:
     with torch.backends.cudnn.flags(enabled=False):
         features = [
             encoder.served_features(normalise(to_unit_range(batch.to(device)))).cpu()
-            for batch in torch.tensor(images).split(_EMBEDDING_BATCH)
+            for batch in torch.split(torch.tensor(images), _EMBEDDING_BATCH)
         ]
     encoder.train(was_training)
     return np.asarray(torch.cat(features))

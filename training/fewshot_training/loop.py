@@ -58,7 +58,7 @@ class Loop:
         return min(self.step / steps, 1.0) if steps else 1.0
 
     def run(self) -> None:
-        """Until the run is done or a signal asks it to stop. Either way it ends with a checkpoint."""
+        """Until the run is done or a signal stops it. Either way it ends with a checkpoint."""
         began, saved_at = time.monotonic() - self.seconds, self.seconds
         with ExitStack() as stack:
             stop_asked = stack.enter_context(_catching_signals())

@@ -1,4 +1,4 @@
-"""Few-shot accuracy during a run. The probe's images are only ever looked at, never learned from."""
+"""Few-shot accuracy during a run. The probe's images are only looked at, never learned from."""
 
 from contextlib import ExitStack
 from pathlib import Path

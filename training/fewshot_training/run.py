@@ -54,7 +54,8 @@ def run(
             loop.seconds = loop.preparation = cluster.largest(time.monotonic() - began)[0]
             if plan.minutes is not None and loop.seconds >= 60 * plan.minutes:
                 raise InputError(
-                    f"Preparing the images took {loop.seconds / 60:.1f} minutes, which leaves none to train in. Raise --minutes."
+                    f"Preparing the images took {loop.seconds / 60:.1f} minutes, which leaves "
+                    "none to train in. Raise --minutes."
                 )
         number_type = str(loop.learner.number_type).removeprefix("torch.")
         _log.info(

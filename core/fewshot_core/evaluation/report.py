@@ -54,7 +54,7 @@ def _map(data: EmbeddedSet) -> list[tuple[int, float, float]]:
     """Each drawn image's number and its t-SNE position, from 0 to 1."""
     drawn = np.random.default_rng(0).permutation(len(data.labels))[:_MOST_POINTS]
     raw = data.embeddings[drawn]
-    features = FeatureSpace.before_labels(data.parts, raw).transform(raw)
+    features = FeatureSpace.suited_to(data.parts, raw).transform(raw)
     positions = TSNE(perplexity=min(30, (len(drawn) - 1) / 3), random_state=0).fit_transform(
         features
     )

@@ -122,7 +122,8 @@ def score(
 def journal_name(data: EmbeddedSet, sampling: Sampling, method: object) -> str:
     """Names all that an episode's outcome depends on. More episodes only extend a journal."""
     causes = (data.labels, sampling.ways, sampling.shots, sampling.mix, sampling.seed, method)
-    return f"{hashlib.sha256(data.embeddings.tobytes() + repr(causes).encode()).hexdigest()[:32]}.jsonl"
+    digest = hashlib.sha256(data.embeddings.tobytes() + repr(causes).encode())
+    return f"{digest.hexdigest()[:32]}.jsonl"
 
 
 def _read_journal(journal: Path) -> Iterator[dict[str, Outcome]]:

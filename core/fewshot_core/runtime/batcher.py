@@ -20,7 +20,7 @@ _log = logging.getLogger("fewshot")
 
 
 class Batcher:
-    """Whichever caller finds the device free runs it for all who wait, so no image waits for company.
+    """Whichever caller finds the device free runs it for all who wait, so a lone image never waits.
 
     Meanwhile other callers decode, and their images form the next batch.
     """

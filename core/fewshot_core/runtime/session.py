@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, on import
 
@@ -12,8 +12,8 @@ from fewshot_core.cache import cache_folder
 from fewshot_core.errors import SetupError
 
 Device = Literal["auto", "cpu", "cuda", "tensorrt"]
-Session = onnxruntime.InferenceSession
-Tensor = onnxruntime.OrtValue
+Session: TypeAlias = onnxruntime.InferenceSession
+Tensor: TypeAlias = onnxruntime.OrtValue
 
 CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
 PROVIDERS = {"cpu": CPU, "cuda": CUDA, "tensorrt": TENSORRT}

@@ -75,7 +75,7 @@ class _TunedPrototypes:
         self._logits = -self._scale * (features[self._count :, None] - prototypes).square().sum(
             dim=-1
         )
-        return self._logits.detach().cpu().double().softmax(dim=1).numpy()
+        return np.asarray(self._logits.detach().cpu().double().softmax(dim=1))
 
     def learn(self, logit_gradient: Floats) -> None:
         self._optimiser.zero_grad()

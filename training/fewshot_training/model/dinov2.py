@@ -53,7 +53,7 @@ class Dinov2(Encoder):
         return torch.cat([*parts, self.norm(tokens[:, 0])], dim=1)
 
     def to_hub(self) -> dict[str, Tensor]:
-        weights = {}
+        weights: dict[str, Tensor] = {}
         for name, tensor in self.state_dict().items():
             names = _hub_names(name)
             weights |= dict(zip(names, tensor.chunk(len(names)), strict=True))

@@ -80,7 +80,7 @@ def resize_positions(positions: Tensor, grid: int) -> Tensor:
     stored = isqrt(positions.shape[1])
     if stored == grid:
         return positions
-    square = positions.unflatten(1, (stored, stored)).permute(0, 3, 1, 2)
+    square = torch.unflatten(positions, 1, (stored, stored)).permute(0, 3, 1, 2)
     resized: Tensor = functional.interpolate(square, size=(grid, grid), mode="bicubic")
     return resized.flatten(2).transpose(1, 2)
 
@@ -92,4 +92,4 @@ def to_unit_range(pixels: Tensor) -> Tensor:
 
 def normalise(images: Tensor) -> Tensor:
     mean, deviation = images.new_tensor([_IMAGENET_MEAN, _IMAGENET_DEVIATION])[..., None, None]
-    return (images - mean) / deviation
+    return images.sub(mean).div(deviation)

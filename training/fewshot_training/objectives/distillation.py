@@ -29,7 +29,7 @@ class Distillation(Objective):
         return {"loss": 1 - cosines.mean(), "spread": spread(features)}
 
     def listen_to(self, teacher: View, images: ImageSet) -> None:
-        """The targets are the leading principal components of the features that a head would see."""
+        """The targets are the leading principal components of the features that a head sees."""
         raw = np.stack(embeddings_of(list(embed_files(images.files, teacher, "Teacher"))))
         space = FeatureSpace.suited_to(teacher.backbone.manifest.parts, raw)
         for start in range(0, len(raw), _ROWS_AT_ONCE):  # in place, since there may be very many

@@ -1,0 +1,85 @@
+"""Our server and its peers as child processes on the loopback interface."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from benchmarks.loads import Caller, upload
+from demo.server_process import FEWSHOT
+
+
+@dataclass(frozen=True)
+class Contender:
+    command: Sequence[str]  # to which `--port` is added
+    health: str
+    create: str = "/episodes"
+    predict: str = "/episodes/{id}/predict"
+
+
+BASELINE = Contender([sys.executable, "-m", "uvicorn", "benchmarks.baseline:app"], "/openapi.json")
+LITSERVE = Contender([sys.executable, "-m", "benchmarks.speed.litserve_peer"], "/health", "/predict", "/predict")
+
+
+def ours(backbone: str = "dinov2-small", *flags: str) -> Contender:
+    """`backbone` is a name or a bundle, perhaps followed by `:PRECISION`."""
+    name, _, precision = backbone.partition(":")
+    choices = ("--backbone", name, "--precision", precision or "auto")
+    return Contender([*FEWSHOT, "serve", *choices, *flags], "/readyz")
+
+
+@dataclass(frozen=True)
+class Running:
+    contender: Contender
+    url: str
+    pid: int
+    start_seconds: float
+
+    def create(self, pictures: Sequence[bytes], count: int = 25, ways: int = 5) -> tuple[str, float]:
+        """The route that predicts with a new episode, and the seconds it took to make."""
+        reply, seconds = Caller(self.url).timed(self.contender.create, upload(pictures, count, ways))
+        return self.contender.predict.format(**reply), seconds
+
+    def megabytes(self, field: str = "VmHWM") -> float:
+        """The peak resident memory of all its processes or, with `VmRSS`, the present."""
+        pids = [self.pid, *(child.pid for child in psutil.Process(self.pid).children(True))]
+        statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+        return sum(map(int, re.findall(rf"{field}:\s*(\d+)", statuses))) * 1024 / 1e6
+
+
+@contextmanager
+def running(contender: Contender) -> Iterator[Running]:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url, start = f"http://127.0.0.1:{port}", time.perf_counter()
+    with tempfile.TemporaryDirectory() as data, tempfile.TemporaryFile() as log:
+        variables = {**os.environ, "FEWSHOT_DATA_DIR": data}
+        process = psutil.Popen([*contender.command, "--port", str(port)], env=variables, stdout=log, stderr=subprocess.STDOUT)
+        try:
+            while not _answers(url, contender.health):
+                if process.poll() is not None:
+                    log.seek(0)
+                    raise RuntimeError(log.read().decode())
+                time.sleep(0.02)
+            yield Running(contender, url, process.pid, time.perf_counter() - start)
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                for each in [*process.children(True), process]:
+                    each.kill()
+            process.wait()
+
+
+def _answers(url: str, path: str) -> bool:
+    try:
+        return Caller(url).send(path)[0] == 200
+    except ConnectionError:
+        return False

@@ -1,0 +1,1 @@
+"""Speed beside the peers, in alternating rounds. Run it as `make bench`."""

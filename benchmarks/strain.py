@@ -1,0 +1,138 @@
+"""Our server alone, pushed: fairness, growth, the limits, overload and a long run.
+
+python -m benchmarks.strain [--quick-backbone NAME_OR_BUNDLE] [SECTION]...
+"""
+
+import argparse
+import io
+import resource
+import struct
+import time
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median
+
+import httpx2
+import numpy as np
+from PIL import Image
+
+from benchmarks.loads import Caller, Load, drive, jpeg, sample_pictures, upload
+from benchmarks.servers import ours, running
+
+Rows = Iterator[tuple[str, str]]
+
+PICTURES = sample_pictures(None)
+
+
+def fairness(_: str) -> Rows:
+    with running(ours()) as server, ThreadPoolExecutor(1) as pool:
+        route, caller = server.create(PICTURES)[0], Caller(server.url)
+        idle = median(drive(server.url, route, PICTURES, Load(1, 1), 2).latencies)
+        small = [caller.timed(route, upload(PICTURES, count))[1] for count in (75, 750)]
+        yield "75 and 750 queries", _growth(*small)
+        large = pool.submit(Caller(server.url).timed, route, upload(PICTURES, 2000))
+        singles, checks = [], []
+        while not large.done():
+            checks.append(caller.timed("/healthz")[1])
+            if len(checks) % 20 == 0:
+                singles.append(caller.timed(route, upload(PICTURES, 1))[1])
+            time.sleep(0.02)
+        yield "2,000 queries", f"{large.result()[1]:.0f} s, {server.megabytes():.0f} MB"
+        yield "One image meanwhile, over its idle latency", f"median {median(singles) / idle:.1f}x, worst {max(singles) / idle:.1f}x"
+        yield "`/healthz` meanwhile", f"median {1000 * median(checks):.0f} ms, worst {1000 * max(checks):.0f} ms"
+        yield "25 and 250 examples", _growth(*(server.create(PICTURES, n)[1] for n in (25, 250)))
+
+
+def growth(quick_backbone: str) -> Rows:
+    with running(ours(quick_backbone)) as server:
+        seconds = [server.create(PICTURES, 2, 2)[1] for _ in range(1000)]
+        yield "100 and 1,000 episodes (quick backbone)", _growth(sum(seconds[:100]), sum(seconds))
+        route, sizes = server.create(PICTURES)[0], []
+        for _ in range(4):
+            with ThreadPoolExecutor(4) as pool:
+                list(pool.map(lambda _: _repeat(server.url, route, 1250), range(4)))
+            sizes.append(f"{server.megabytes('VmRSS'):.0f}")
+        yield "Memory after each 5,000 of 20,000 requests (quick backbone)", f"{', '.join(sizes)} MB"
+
+
+def largest(_: str) -> Rows:
+    with running(ours()) as server:
+        caller, route = Caller(server.url), server.create(PICTURES)[0]
+        Image.new("RGB", (10_000, 10_000), "teal").save(vast := io.BytesIO(), "PNG", compress_level=1)
+        heavy = jpeg(Image.fromarray(np.random.default_rng(0).integers(256, size=(7300, 7300, 3), dtype=np.uint8)))
+        for title, body in {
+            f"Ten JPEGs of {len(heavy) / 1e6:.0f} MB": upload([heavy], 10),
+            "Four PNGs of 100 megapixels": upload([vast.getvalue()], 4),
+        }.items():
+            yield title, f"{caller.timed(route, body)[1]:.1f} s, {server.megabytes():.0f} MB"
+    with running(ours("dinov2-small-fast")) as server:
+        route, first = server.create(PICTURES, 2000, 1000)
+        caller, examples = Caller(server.url), route.replace("predict", "examples")
+        seconds = first + sum(caller.timed(examples, upload(PICTURES, 1500, 1000))[1] for _ in range(2))
+        yield "5,000 examples in 1,000 classes (`dinov2-small-fast`)", f"{seconds:.0f} s, {server.megabytes():.0f} MB"
+
+
+def refusals(_: str) -> Rows:
+    header = b"IHDR" + struct.pack(">IIBBBBB", 60_000, 60_000, 8, 2, 0, 0, 0)
+    start = b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header))
+    cases = {
+        "51 MB image": [("images", PICTURES[0] + bytes(51_000_000))],
+        "3,600 megapixels": [("images", start + b"\0\0\0\0IDAT\x35\xaf\x06\x1e")],
+        "2,001 images": [("images", PICTURES[0])] * 2001,
+        "550 MB request": [("images", bytes(50_000_000))] * 11,
+        "zip of 600 MB unpacked": [("archive", _zip(15, 40_000_000))],
+        "zip of 200,000 files": [("archive", _zip(200_000, 0))],
+    }
+    with running(ours()) as server:
+        route, outcomes = server.create(PICTURES)[0], []
+        resource.prlimit(server.pid, resource.RLIMIT_DATA, (2_000_000_000,) * 2)
+        for title, files in cases.items():
+            reply = httpx2.post(server.url + route, files=files, timeout=60)
+            outcomes.append(f"{title}: {reply.status_code} in {reply.elapsed.total_seconds():.2f} s")
+        yield "Over a limit, under a 2 GB cap", "; ".join(outcomes)
+
+
+def overload(_: str) -> Rows:
+    with running(ours()) as server, ThreadPoolExecutor(512) as pool:
+        route = server.create(PICTURES)[0]
+        offered = 10 * drive(server.url, route, PICTURES, Load(16, 1), 3).images_a_second
+        start, sent = time.perf_counter(), []
+        for number in range(round(60 * offered)):
+            time.sleep(max(0, start + number / offered - time.perf_counter()))
+            sent.append(pool.submit(lambda: Caller(server.url).send(route, upload(PICTURES, 1))))
+        by_status = defaultdict(list)
+        for status, _reply, seconds in (each.result() for each in sent):
+            by_status[status].append(seconds)
+        counts = [f"{len(each):,} x {status}, the slowest in {max(each):.2f} s" for status, each in sorted(by_status.items())]
+        yield f"Ten times capacity ({offered:.0f} requests/s) for a minute", f"{'; '.join(counts)}; {server.megabytes():.0f} MB"
+
+
+def _repeat(url: str, route: str, count: int) -> None:
+    caller = Caller(url)
+    for _ in range(count):
+        caller.timed(route, upload(PICTURES, 1))
+
+
+def _growth(small: float, large: float) -> str:
+    return f"{small:.2f} s and {large:.1f} s ({large / small:.1f}x)"
+
+
+def _zip(files: int, size: int) -> bytes:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED * bool(size), compresslevel=1) as archive:
+        for number in range(files):
+            archive.writestr(f"{number}.jpg", bytes(size))
+    return buffer.getvalue()
+
+
+if __name__ == "__main__":
+    sections = {each.__name__: each for each in (fairness, growth, largest, refusals, overload)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
+    parser.add_argument("--quick-backbone", default="dinov2-small-fast", help="for the long runs")
+    arguments = parser.parse_args()
+    for section in arguments.sections or sections:
+        for row in sections[section](arguments.quick_backbone):
+            print(f"| {row[0]} | {row[1]} |", flush=True)

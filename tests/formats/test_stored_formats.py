@@ -1,0 +1,87 @@
+"""A stored copy of each format version. Never remake one: add the next version's beside it.
+
+None holds weights: the bundle takes mean colours, and the run's tensors are all zero.
+"""
+
+import gzip
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from fewshot import Client
+from fewshot_core import bundle as bundle_format
+from fewshot_server import backup
+from fewshot_server.storage import database
+from fewshot_training import checkpoint
+from fewshot_training.run import run
+from tests.helpers import fewshot, serving, write_files
+
+HERE = Path(__file__).parent
+
+
+def stored(pattern):
+    return pytest.mark.parametrize("copy", sorted(HERE.glob(pattern)), ids=lambda path: path.name)
+
+
+def assert_whole(folder, colours):
+    with (
+        serving(folder, *colours, api_keys="ann:key") as (server, _),
+        Client(server.url, api_key="key") as client,
+    ):
+        (episode,) = client.episodes()
+        assert (episode.name, episode.revision, episode.crop, episode.unfamiliar_threshold) == (
+            "Größen",
+            2,
+            "0,0,1,0.5",
+            0.75,
+        )
+        examples = [(each.label, episode.example_image(each)) for each in episode.examples()]
+        assert [label for label, _ in examples] == ["=a", "=a", "é"]
+        assert [
+            row.label
+            for row in episode.predict([image for _, image in examples], propagation="none")
+        ] == ["=a", "=a", "é"]
+
+
+def test_the_present_version_of_each_format_has_a_copy():
+    names = [
+        f"database-{database.FORMAT_VERSION}.sql",
+        f"backup-{backup.FORMAT_VERSION}.zip",
+        f"bundle-{bundle_format.FORMAT_VERSION}",
+        f"run-{checkpoint.FORMAT_VERSION}",
+    ]
+    assert [name for name in names if not (HERE / name).exists()] == []
+
+
+@stored("database-*.sql")
+def test_a_database_opens(copy, colours, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "episodes.sqlite")) as connection:
+        connection.executescript(copy.read_text(encoding="utf-8"))
+    assert_whole(tmp_path, colours)
+
+
+@stored("backup-*.zip")
+def test_a_backup_restores(copy, colours, tmp_path):
+    fewshot("restore", copy, "--data-dir", tmp_path)
+    assert_whole(tmp_path, colours)
+
+
+@stored("bundle-*")
+def test_a_bundle_classifies(copy, pictures):
+    result = fewshot(
+        "classify", pictures / "examples", pictures / "incoming/tissue-1.png", "--backbone", copy
+    )
+    assert result.stdout.splitlines()[1].split()[:2] == ["tissue-1.png", "tissue"]
+
+
+@stored("run-*")
+def test_a_run_exports_and_resumes(copy, tmp_path):
+    unpacked = {file.stem: gzip.decompress(file.read_bytes()) for file in copy.glob("*.gz")}
+    folder = write_files(tmp_path / "run", unpacked)
+    assert fewshot("export", folder, "--out", tmp_path / "bundle").returncode == 0
+    images = str(shutil.copytree(copy / "images", tmp_path / "images"))
+    assert checkpoint.Checkpoint.read(folder).step == 1
+    assert run({"base": images, "target": images}, folder, resume=True).step == 2

@@ -1,0 +1,99 @@
+"""Writes under concurrency, kills and replicas. FEWSHOT_TEST_KILLS sets the rounds."""
+
+import hashlib
+import os
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx2
+import pytest
+
+from fewshot import Client
+from tests.helpers import (
+    assert_problem,
+    new_episode,
+    noise,
+    png,
+    predict,
+    serving,
+    uploads,
+    wait_until,
+)
+
+KILLS = int(os.environ.get("FEWSHOT_TEST_KILLS", "3"))
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def flags(request, colours):
+    if request.param == "sqlite":
+        return colours
+    return *colours, "--database-url", request.getfixturevalue("postgres").new_database()
+
+
+def three(seed):
+    return {
+        "files": uploads(*(noise(3 * seed + n) for n in range(3))),
+        "data": {"labels": list("abc")},
+    }
+
+
+def test_every_acknowledged_write_survives_kill_9_and_none_is_half_done(flags, tmp_path):
+    acknowledged, rng = {}, random.Random(0)  # episode id to revision
+
+    def write_until_killed(http):
+        with suppress(httpx2.TransportError):
+            while True:
+                path = "/episodes"
+                for _ in range(3):
+                    reply = http.post(path, **three(rng.randrange(10**6))).raise_for_status().json()
+                    acknowledged[reply["id"]] = reply["revision"]
+                    path = f"/episodes/{reply['id']}/examples"
+
+    for _ in range(KILLS):
+        with serving(tmp_path, *flags) as (server, http), ThreadPoolExecutor(4) as pool:
+            before = len(acknowledged)
+            writers = [pool.submit(write_until_killed, http) for _ in range(4)]
+            wait_until(lambda before=before: len(acknowledged) > before)
+            time.sleep(rng.uniform(0, 0.3))
+            server.process.kill()
+            for writer in writers:
+                writer.result()
+    with serving(tmp_path, *flags) as (server, _), Client(server.url) as client:
+        episodes = {each.id: each for each in client.episodes()}
+        assert [
+            id_ for id_, revision in acknowledged.items() if episodes[id_].revision < revision
+        ] == []
+        for episode in episodes.values():
+            assert [each.count for each in episode.classes] == [episode.revision] * 3
+            for example in episode.examples():
+                assert hashlib.sha256(episode.example_image(example)).hexdigest() == example.sha256
+            assert episode.predict(noise(0))[0].label in "abc"
+
+
+def test_replicas_keep_all_concurrent_edits_and_predict_from_whole_revisions(flags, tmp_path):
+    with serving(tmp_path, *flags) as (first, one), serving(tmp_path, *flags) as (_, other):
+        episode = new_episode(one)
+
+        def edit_and_predict(n):
+            http = (one, other)[n % 2]
+            http.post(
+                f"{episode}/examples", files=uploads(noise(n)), data={"labels": f"new {n}"}
+            ).raise_for_status()
+            return http.post(f"{episode}/predict", files=uploads(png("brick"))).json()
+
+        with ThreadPoolExecutor(8) as pool:
+            for reply in pool.map(edit_and_predict, range(24)):
+                assert len(reply["predictions"][0]["probabilities"]) == reply["revision"] + 1
+        assert one.get(episode).json()["revision"] == 25
+        batch = [png("brick", 7), png("grass", 8), noise(99)]
+        predict(one, episode, *batch)
+        other.patch(episode, json={"rename_classes": {"brick": "wall"}})
+        answers = predict(one, episode, *batch)
+        assert "wall" in answers[0]["probabilities"]
+        first.process.kill()
+        assert predict(other, episode, *batch) == answers
+        assert_problem(other.get("/episodes/%00"), 404)
+        assert_problem(other.get(f"{episode}/examples/%00/image"), 404)
+        assert other.get("/episodes", params={"cursor": "9" * 18}).json()["items"] == []

@@ -1,0 +1,28 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.helpers import new_episode, serving
+
+
+def test_no_generated_request_gets_a_server_error_or_an_undocumented_reply(colours, tmp_path):
+    with serving(tmp_path, *colours) as (server, http):
+        # Generated files are never images, so a real episode lets requests get past the 404.
+        episode = new_episode(http, ["brick", "grass"] * 4)
+        example = http.get(f"{episode}/examples").json()["items"][0]["id"]
+        ids = f'episode_id = "{episode.rpartition("/")[2]}"\nexample_id = "{example}"'
+        (tmp_path / "schemathesis.toml").write_text(f"[parameters]\n{ids}\n")
+        examples = os.environ.get("FEWSHOT_TEST_EXAMPLES", "20")
+        command = [
+            *(Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"),
+            *(
+                "--checks",
+                "not_a_server_error,response_schema_conformance,content_type_conformance",
+            ),
+            *("--phases", "coverage,fuzzing", "--seed", "0", "--max-examples", examples),
+            *("--request-timeout", "20", "--exclude-operation-id", "delete_episode"),
+        ]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout[-6000:] + result.stderr
+        assert "method=PATCH route=/episodes/{episode_id} status=200" in "".join(server.log)
