@@ -45,7 +45,10 @@ def sample_pictures(folder: Path | None, side: int = 256) -> list[bytes]:
         return [jpeg(Image.open(io.BytesIO(file.read()))) for file in files]
     sources = rng.choices(list(map(photograph, PHOTOGRAPHS)), k=_DISTINCT_PICTURES)
     corners = [(rng.randrange(256), rng.randrange(256)) for _ in sources]
-    return [jpeg(source.crop((x, y, x + side, y + side))) for source, (x, y) in zip(sources, corners, strict=True)]
+    return [
+        jpeg(source.crop((x, y, x + side, y + side)))
+        for source, (x, y) in zip(sources, corners, strict=True)
+    ]
 
 
 def twelve_megapixels() -> list[bytes]:

@@ -27,7 +27,9 @@ class Contender:
 
 
 BASELINE = Contender([sys.executable, "-m", "uvicorn", "benchmarks.baseline:app"], "/openapi.json")
-LITSERVE = Contender([sys.executable, "-m", "benchmarks.speed.litserve_peer"], "/health", "/predict", "/predict")
+LITSERVE = Contender(
+    [sys.executable, "-m", "benchmarks.speed.litserve_peer"], "/health", "/predict", "/predict"
+)
 
 
 def ours(backbone: str = "dinov2-small", *flags: str) -> Contender:
@@ -44,16 +46,34 @@ class Running:
     pid: int
     start_seconds: float
 
-    def create(self, pictures: Sequence[bytes], count: int = 25, ways: int = 5) -> tuple[str, float]:
+    def create(
+        self, pictures: Sequence[bytes], count: int = 25, ways: int = 5
+    ) -> tuple[str, float]:
         """The route that predicts with a new episode, and the seconds it took to make."""
-        reply, seconds = Caller(self.url).timed(self.contender.create, upload(pictures, count, ways))
+        reply, seconds = Caller(self.url).timed(
+            self.contender.create, upload(pictures, count, ways)
+        )
         return self.contender.predict.format(**reply), seconds
 
     def megabytes(self, field: str = "VmHWM") -> float:
         """The peak resident memory of all its processes or, with `VmRSS`, the present."""
-        pids = [self.pid, *(child.pid for child in psutil.Process(self.pid).children(True))]
-        statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+        statuses = "".join(Path(f"/proc/{each.pid}/status").read_text() for each in self._family())
         return sum(map(int, re.findall(rf"{field}:\s*(\d+)", statuses))) * 1024 / 1e6
+
+    def suspend(self) -> None:
+        """An idle server that polls would take time from the one being measured."""
+        for each in self._family():
+            each.suspend()
+
+    @contextmanager
+    def resumed(self) -> Iterator[None]:
+        for each in self._family():
+            each.resume()
+        yield
+        self.suspend()
+
+    def _family(self) -> list[psutil.Process]:
+        return [parent := psutil.Process(self.pid), *parent.children(recursive=True)]
 
 
 @contextmanager
@@ -63,7 +83,12 @@ def running(contender: Contender) -> Iterator[Running]:
     url, start = f"http://127.0.0.1:{port}", time.perf_counter()
     with tempfile.TemporaryDirectory() as data, tempfile.TemporaryFile() as log:
         variables = {**os.environ, "FEWSHOT_DATA_DIR": data}
-        process = psutil.Popen([*contender.command, "--port", str(port)], env=variables, stdout=log, stderr=subprocess.STDOUT)
+        process = psutil.Popen(
+            [*contender.command, "--port", str(port)],
+            env=variables,
+            stdout=log,
+            stderr=subprocess.STDOUT,
+        )
         try:
             while not _answers(url, contender.health):
                 if process.poll() is not None:

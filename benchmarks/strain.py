@@ -41,8 +41,14 @@ def fairness(_: str) -> Rows:
                 singles.append(caller.timed(route, upload(PICTURES, 1))[1])
             time.sleep(0.02)
         yield "2,000 queries", f"{large.result()[1]:.0f} s, {server.megabytes():.0f} MB"
-        yield "One image meanwhile, over its idle latency", f"median {median(singles) / idle:.1f}x, worst {max(singles) / idle:.1f}x"
-        yield "`/healthz` meanwhile", f"median {1000 * median(checks):.0f} ms, worst {1000 * max(checks):.0f} ms"
+        yield (
+            "One image meanwhile, over its idle latency",
+            f"median {median(singles) / idle:.1f}x, worst {max(singles) / idle:.1f}x",
+        )
+        yield (
+            "`/healthz` meanwhile",
+            f"median {1000 * median(checks):.0f} ms, worst {1000 * max(checks):.0f} ms",
+        )
         yield "25 and 250 examples", _growth(*(server.create(PICTURES, n)[1] for n in (25, 250)))
 
 
@@ -55,14 +61,23 @@ def growth(quick_backbone: str) -> Rows:
             with ThreadPoolExecutor(4) as pool:
                 list(pool.map(lambda _: _repeat(server.url, route, 1250), range(4)))
             sizes.append(f"{server.megabytes('VmRSS'):.0f}")
-        yield "Memory after each 5,000 of 20,000 requests (quick backbone)", f"{', '.join(sizes)} MB"
+        yield (
+            "Memory after each 5,000 of 20,000 requests (quick backbone)",
+            f"{', '.join(sizes)} MB",
+        )
 
 
 def largest(_: str) -> Rows:
     with running(ours()) as server:
         caller, route = Caller(server.url), server.create(PICTURES)[0]
-        Image.new("RGB", (10_000, 10_000), "teal").save(vast := io.BytesIO(), "PNG", compress_level=1)
-        heavy = jpeg(Image.fromarray(np.random.default_rng(0).integers(256, size=(7300, 7300, 3), dtype=np.uint8)))
+        Image.new("RGB", (10_000, 10_000), "teal").save(
+            vast := io.BytesIO(), "PNG", compress_level=1
+        )
+        heavy = jpeg(
+            Image.fromarray(
+                np.random.default_rng(0).integers(256, size=(7300, 7300, 3), dtype=np.uint8)
+            )
+        )
         for title, body in {
             f"Ten JPEGs of {len(heavy) / 1e6:.0f} MB": upload([heavy], 10),
             "Four PNGs of 100 megapixels": upload([vast.getvalue()], 4),
@@ -71,8 +86,13 @@ def largest(_: str) -> Rows:
     with running(ours("dinov2-small-fast")) as server:
         route, first = server.create(PICTURES, 2000, 1000)
         caller, examples = Caller(server.url), route.replace("predict", "examples")
-        seconds = first + sum(caller.timed(examples, upload(PICTURES, 1500, 1000))[1] for _ in range(2))
-        yield "5,000 examples in 1,000 classes (`dinov2-small-fast`)", f"{seconds:.0f} s, {server.megabytes():.0f} MB"
+        seconds = first + sum(
+            caller.timed(examples, upload(PICTURES, 1500, 1000))[1] for _ in range(2)
+        )
+        yield (
+            "5,000 examples in 1,000 classes (`dinov2-small-fast`)",
+            f"{seconds:.0f} s, {server.megabytes():.0f} MB",
+        )
 
 
 def refusals(_: str) -> Rows:
@@ -91,7 +111,9 @@ def refusals(_: str) -> Rows:
         resource.prlimit(server.pid, resource.RLIMIT_DATA, (2_000_000_000,) * 2)
         for title, files in cases.items():
             reply = httpx2.post(server.url + route, files=files, timeout=60)
-            outcomes.append(f"{title}: {reply.status_code} in {reply.elapsed.total_seconds():.2f} s")
+            outcomes.append(
+                f"{title}: {reply.status_code} in {reply.elapsed.total_seconds():.2f} s"
+            )
         yield "Over a limit, under a 2 GB cap", "; ".join(outcomes)
 
 
@@ -106,8 +128,14 @@ def overload(_: str) -> Rows:
         by_status = defaultdict(list)
         for status, _reply, seconds in (each.result() for each in sent):
             by_status[status].append(seconds)
-        counts = [f"{len(each):,} x {status}, the slowest in {max(each):.2f} s" for status, each in sorted(by_status.items())]
-        yield f"Ten times capacity ({offered:.0f} requests/s) for a minute", f"{'; '.join(counts)}; {server.megabytes():.0f} MB"
+        counts = [
+            f"{len(each):,} x {status}, the slowest in {max(each):.2f} s"
+            for status, each in sorted(by_status.items())
+        ]
+        yield (
+            f"Ten times capacity ({offered:.0f} requests/s) for a minute",
+            f"{'; '.join(counts)}; {server.megabytes():.0f} MB",
+        )
 
 
 def _repeat(url: str, route: str, count: int) -> None:
@@ -121,7 +149,9 @@ def _growth(small: float, large: float) -> str:
 
 
 def _zip(files: int, size: int) -> bytes:
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED * bool(size), compresslevel=1) as archive:
+    with zipfile.ZipFile(
+        buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED * bool(size), compresslevel=1
+    ) as archive:
         for number in range(files):
             archive.writestr(f"{number}.jpg", bytes(size))
     return buffer.getvalue()

@@ -22,8 +22,10 @@ def test_the_wheel_installs_as_the_sdk_alone_and_then_as_a_server(server, pictur
 
     run(*pip, "install", wheel)
     assert "numpy" not in run(*pip, "list").stdout
-    program = ("import fewshot, sys;"
-"print(len(fewshot.Client(sys.argv[1]).create_episode(sys.argv[2]).classes))")
+    program = (
+        "import fewshot, sys;"
+        "print(len(fewshot.Client(sys.argv[1]).create_episode(sys.argv[2]).classes))"
+    )
     assert run(python, "-c", program, server.url, pictures / "examples").stdout == "5\n"
     assert_one_line_failure(run(command, "serve", check=False), "pip install '.[cpu]'")
 

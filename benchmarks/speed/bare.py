@@ -48,7 +48,7 @@ def our_graph(name: str) -> Step:
 
 def openvino_graph() -> Step:
     """The hub's model at 224 px, at the precision that OpenVINO picks for this processor."""
-    model: Any = AutoModel.from_pretrained("facebook/dinov2-small", return_dict=False).eval()
+    model: Any = AutoModel.from_pretrained("facebook/dinov2-small").eval()
     pixels = torch.randn(1, 3, 224, 224)
     converted = openvino.convert_model(model, example_input=pixels, input=[1, 3, 224, 224])
     settings = {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": usable_cores()}

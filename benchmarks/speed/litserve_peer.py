@@ -8,13 +8,14 @@ from typing import Any
 import litserve
 import numpy as np
 import torch
+from fastapi import Request
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from transformers import AutoModel
 
 MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
-Request = tuple[torch.Tensor, list[str]]
+Decoded = tuple[torch.Tensor, list[str]]
 
 
 class FewShot(litserve.LitAPI):  # type: ignore[misc]
@@ -28,19 +29,22 @@ class FewShot(litserve.LitAPI):  # type: ignore[misc]
             models.append(copy.deepcopy(model).bfloat16())
         self.model = min(models, key=_seconds)
 
-    def decode_request(self, request: Any) -> Request:
-        files = request.getlist("images")
+    def decode_request(self, request: Request) -> Decoded:
+        form: Any = request  # LitServe reads the annotation, and then passes the parsed form
+        files = form.getlist("images")
         pictures = [Image.open(each.file).convert("RGB").resize((224, 224)) for each in files]
         pixels = (np.array(pictures, dtype=np.float32) / 255 - MEAN) / DEVIATION
-        return torch.from_numpy(pixels).permute(0, 3, 1, 2), request.getlist("labels")
+        return torch.from_numpy(pixels).permute(0, 3, 1, 2), form.getlist("labels")
 
-    def batch(self, inputs: list[Request]) -> list[Request]:
+    def batch(self, inputs: list[Decoded]) -> list[Decoded]:
         return inputs
 
-    def predict(self, requests: list[Request]) -> list[dict[str, Any]]:
+    def predict(self, requests: list[Decoded]) -> list[dict[str, Any]]:
         features = _embed(self.model, torch.cat([pixels for pixels, _ in requests]))
         replies = []
-        for rows, (_, labels) in zip(torch.split(features, [len(each) for each, _ in requests]), requests, strict=True):
+        for rows, (_, labels) in zip(
+            torch.split(features, [len(each) for each, _ in requests]), requests, strict=True
+        ):
             if labels:
                 self.head = LogisticRegression(max_iter=1000).fit(rows, labels)
             replies.append({"probabilities": self.head.predict_proba(rows).tolist()})
@@ -63,5 +67,7 @@ def _seconds(model: Any) -> float:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, required=True)
-    server = litserve.LitServer(FewShot(max_batch_size=8, batch_timeout=0.005), accelerator="cpu", timeout=False)
+    server = litserve.LitServer(
+        FewShot(max_batch_size=8, batch_timeout=0.005), accelerator="cpu", timeout=False
+    )
     server.run("127.0.0.1", parser.parse_args().port, generate_client_file=False)

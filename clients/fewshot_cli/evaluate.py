@@ -18,7 +18,12 @@ if TYPE_CHECKING:
     from fewshot_core.evaluation.sampling import Sampling
     from fewshot_core.evaluation.scores import Scores
 
-_DEFAULTS: dict[str, list[object]] = {"head": ["mlp"], "propagation": ["neighbours"], "shots": [5], "mix": ["balanced"]}
+_DEFAULTS: dict[str, list[object]] = {
+    "head": ["mlp"],
+    "propagation": ["neighbours"],
+    "shots": [5],
+    "mix": ["balanced"],
+}
 _PROTOCOL: dict[str, list[object]] = {
     "head": ["adapter"],
     "propagation": ["adapter", "none", "adapter-support"],

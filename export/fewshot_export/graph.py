@@ -55,8 +55,8 @@ class GraphWriter:
         """The input as floats from 0 to 255, [batch, size, size, 3]."""
         return self.op("Cast", INPUT, to=helper.np_dtype_to_tensor_dtype(self._float))
 
-    def linear(self, x: Value, layer: Linear) -> Value:
-        if self._precision != "int8":
+    def linear(self, x: Value, layer: Linear, quantised: bool = True) -> Value:
+        if self._precision != "int8" or not quantised:
             return self.op("Add", self.op("MatMul", x, layer.weight), layer.bias)
         weight, scale = quantise(layer.weight)
         no_zero_point = ""

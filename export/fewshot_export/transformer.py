@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fewshot_export.graph import RUNTIME_DOMAIN, GraphWriter, LayerNorm, Linear, Value
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+_OUTLIER = 5  # times the median unit; DINOv2-base has a block at 11, and no other passes 3.5
 
 
 class Block(NamedTuple):
@@ -16,6 +19,12 @@ class Block(NamedTuple):
     mlp_norm: LayerNorm
     expand: Linear
     contract: Linear
+
+    @property
+    def has_outlier_units(self) -> bool:
+        """A few huge hidden values would take up the whole 8-bit range, and erase the rest."""
+        reach = np.linalg.norm(self.expand.weight * self.mlp_norm.gain[:, np.newaxis], axis=0)
+        return bool(reach.max() > _OUTLIER * np.median(reach))
 
 
 def write_block(graph: GraphWriter, tokens: Value, block: Block) -> Value:
@@ -41,4 +50,5 @@ def _attend_and_mix(graph: GraphWriter, tokens: Value, qkv: list[Value], block: 
     attended = graph.op("MultiHeadAttention", *qkv, num_heads=block.heads, domain=RUNTIME_DOMAIN)
     tokens = graph.op("Add", tokens, graph.linear(attended, block.projection))
     hidden = graph.linear(graph.layer_norm(tokens, block.mlp_norm), block.expand)
-    return graph.op("Add", tokens, graph.linear(graph.op("Gelu", hidden), block.contract))
+    mixed = graph.linear(graph.op("Gelu", hidden), block.contract, not block.has_outlier_units)
+    return graph.op("Add", tokens, mixed)

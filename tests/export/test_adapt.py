@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 
 from demo.own_backbone import write_training_pictures
 from fewshot_cli.__main__ import main

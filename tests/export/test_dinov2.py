@@ -41,7 +41,9 @@ def test_the_fp32_graph_equals_transformers(name):
     np.testing.assert_allclose(features, expected, atol=1e-3, rtol=0)
 
 
-def test_int8_stays_close_to_fp32(bundle):
+@pytest.mark.parametrize("name", ["dinov2-small", "dinov2-base"])
+def test_int8_stays_close_to_fp32(name):
+    bundle = find_bundle(name)[1]
     exact, fast = (
         run_graph(graph_path(bundle, each), photographs(bundle)) for each in ("fp32", "int8")
     )

@@ -150,8 +150,10 @@ def test_a_dropped_zip_teaches_and_a_mislabelled_example_is_marked(tab, server):
     members = {f"{label}/{n}.png": png(label, n) for label in ("brick", "grass") for n in range(6)}
     archive = zip_of(members | {"brick/slip.png": png("grass", 7)})
     tab.goto(f"{server.url}/#/new")
-    carry = ("bytes => { const data = new DataTransfer();"
-    " data.items.add(new File([new Uint8Array(bytes)], 'a.zip')); return data; }")
+    carry = (
+        "bytes => { const data = new DataTransfer();"
+        " data.items.add(new File([new Uint8Array(bytes)], 'a.zip')); return data; }"
+    )
     tab.locator(".drop").dispatch_event(
         "drop", {"dataTransfer": tab.evaluate_handle(carry, list(archive))}
     )
@@ -198,8 +200,10 @@ def test_the_page_shares_its_rules_with_python(tab, server):
     assert tab.evaluate(
         "async texts => texts.map((await import('/page/csv.js')).asText)", texts
     ) == list(map(as_text, texts))
-    split = ("async sizes => (await import('/page/api.js'))"
-    ".splitIntoParts(sizes.map(size => ({file: {size}}))).map(part => part.length)")
+    split = (
+        "async sizes => (await import('/page/api.js'))"
+        ".splitIntoParts(sizes.map(size => ({file: {size}}))).map(part => part.length)"
+    )
     for sizes in ([1], [1] * 257, [1] * 1000, [200_000_000, 1, 1] + [50_000_000] * 300):
         parts = split_into_parts([ImageFile("", size, bytes) for size in sizes])
         assert tab.evaluate(split, sizes) == [part.stop - part.start for part in parts]

@@ -26,7 +26,10 @@ class Learner:
         self._weights = [each for each in objective.parameters() if each.requires_grad]
         matrices = [each for each in self._weights if each.ndim > 1]
         biases_and_norms = [each for each in self._weights if each.ndim <= 1]
-        groups: list[dict[str, Any]] = [{"params": matrices}, {"params": biases_and_norms, "weight_decay": 0.0}]
+        groups: list[dict[str, Any]] = [
+            {"params": matrices},
+            {"params": biases_and_norms, "weight_decay": 0.0},
+        ]
         self._optimiser = torch.optim.AdamW(groups, fused=True)
         self._scaler = torch.amp.GradScaler(
             cluster.device.type, enabled=self.number_type == torch.float16
