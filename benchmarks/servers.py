@@ -73,7 +73,8 @@ class Running:
         self.suspend()
 
     def _family(self) -> list[psutil.Process]:
-        return [parent := psutil.Process(self.pid), *parent.children(recursive=True)]
+        parent = psutil.Process(self.pid)
+        return [parent, *parent.children(recursive=True)]
 
 
 @contextmanager

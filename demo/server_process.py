@@ -23,6 +23,7 @@ class ServerProcess:
         command: Sequence[str] = FEWSHOT,
         show_start: bool = False,
     ) -> None:
+        self.data_dir = data_dir
         self.log: list[str] = []
         self.process = subprocess.Popen(
             [*command, "serve", "--port", "0", "--data-dir", str(data_dir), *flags],

@@ -35,7 +35,7 @@ def test_an_example_runs(language, code, server, pictures, tmp_path):
         capture_output=True,
         text=True,
         cwd=folder,
-        env={**os.environ, "PATH": path},
+        env={**os.environ, "PATH": path, "FEWSHOT_DATA_DIR": str(server.data_dir)},
     )
     assert result.returncode == 0, result.stdout + result.stderr
 
@@ -54,5 +54,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_setting_is_documented():
-    manual = (ROOT / "docs/server.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/operations.md").read_text(encoding="utf-8")
     assert [name for name in Settings.model_fields if f"FEWSHOT_{name.upper()}" not in manual] == []

@@ -96,9 +96,8 @@ def report(figures: Figures) -> None:
         ]
         print(f"| {measure} | {' | '.join(cells)} |")
     if ceilings:
-        print(
-            "\n| Bare loop | Images/s | fewshot in batches | fewshot under 16 clients |\n|---|---|---|---|"
-        )
+        print("\n| Bare loop | Images/s | fewshot in batches | fewshot under 16 clients |")
+        print("|---|---|---|---|")
     for name, images in ceilings.items():
         shares = [medians[f"{load}, images/s"]["fewshot"] / images for load in (BATCHES, CROWD)]
         print(f"| {name} | {images:.1f} | {shares[0]:.2f}x | {shares[1]:.2f}x |")

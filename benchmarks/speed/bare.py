@@ -73,6 +73,6 @@ def int8_product() -> Step:
 
 
 def products_in_an_image(size: int, width: int = 384) -> float:
-    """Multiplications in DINOv2-small as we run it: its last block computes only keys and values."""
+    """Multiplications in DINOv2-small as we run it, whose last block has only keys and values."""
     tokens = (size // 14) ** 2 + 1
     return tokens * (11 * (12 * width**2 + 2 * tokens * width) + 2 * width**2 + 588 * width)

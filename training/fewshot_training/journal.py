@@ -68,7 +68,7 @@ class Journal:
                 self._bar.clear()
                 _log.warning(
                     "The network may have collapsed: %s is %.2g, so it gives every image nearly "
-                    "the same output. Try more varied images, a larger --batch or another --preset.",
+                    "the same output. Try varied images, a larger --batch or another --preset.",
                     name,
                     means[name],
                 )
