@@ -171,12 +171,13 @@ def test_large_jobs_go_in_parts_behind_a_key(tab, colours, tmp_path):
     incoming = write_files(tmp_path / "incoming", {f"{n}.png": noise(n, 9) for n in range(1000)})
     with serving(tmp_path, *colours, api_keys="ann:key") as (server, http):
         tab.goto(f"{server.url}/#/new")
-        for key in ("wrong", "key"):
-            tab.get_by_label("API key").fill(key)
-            tab.keyboard.press("Enter")
-            if key == "wrong":
-                pick(tab, "Choose a folder", examples)
-                press(tab, "Teach")
+        tab.get_by_label("API key").fill("wrong")
+        tab.keyboard.press("Enter")
+        pick(tab, "Choose a folder", examples)
+        expect(tab.get_by_text("That key is not known")).to_be_visible()
+        tab.get_by_label("API key").fill("key")
+        tab.keyboard.press("Enter")
+        press(tab, "Teach")
         expect(tab.get_by_text("2 classes · 300 examples")).to_be_visible()
         assert (
             http.get("/episodes", headers={"Authorization": "Bearer key"}).json()["items"][0][

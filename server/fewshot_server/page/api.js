@@ -34,12 +34,14 @@ export async function send(method, path, body, signal) {
     body = JSON.stringify(body);
   }
   for (let attempt = 0; ; attempt++) {
-    if (hasKey()) headers.Authorization = `Bearer ${sessionStorage.getItem(KEY)}`;
+    const key = sessionStorage.getItem(KEY);
+    if (key) headers.Authorization = `Bearer ${key}`;
     const reply = await fetch(path, { method, headers, body, signal }).catch((error) => {
       if (error.name === "AbortError") throw error;
       throw new Error("The server did not answer. Check that it is running, and that the files are still there.");
     });
     if (reply.ok) return reply;
+    if (reply.status === 401 && key !== sessionStorage.getItem(KEY)) continue; // changed meanwhile
     if (reply.status === 401) await askForKey("That key is not known to this server. Try again.");
     else if (reply.status === 503 && attempt < RETRIES) await pause(500 * 1.5 ** attempt);
     else throw await refusal(reply);

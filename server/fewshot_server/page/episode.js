@@ -8,6 +8,7 @@ import { ExamplesPanel } from "./examples.js";
 import { summaryOf, titleOf } from "./list.js";
 import { showTakeAway } from "./take-away.js";
 import { uploadWarnings } from "./teach.js";
+import { forgetThumbnails, holdingThumbnails } from "./thumbnails.js";
 
 export async function episodeView(id) {
   const view = new EpisodeView(id);
@@ -80,7 +81,7 @@ class EpisodeView {
   async #delete() {
     const warning = element("p", {}, `“${titleOf(this.episode)}” and its examples will be gone for good.`);
     if (!(await choose("Delete the classifier?", warning, ["Delete"]))) return;
-    await send("DELETE", this.path);
+    await holdingThumbnails(() => send("DELETE", this.path).then(forgetThumbnails));
     location.hash = "#/";
   }
 }

@@ -4,7 +4,7 @@ import { addExamples, send } from "./api.js";
 import { askForText, choose, textField } from "./dialogs.js";
 import { button, element, fill, notices, Progress } from "./dom.js";
 import { acceptDrops, keepImages, pickButton } from "./files.js";
-import { exampleThumbnail } from "./thumbnails.js";
+import { exampleThumbnail, holdingThumbnails } from "./thumbnails.js";
 
 export class ExamplesPanel {
   #view;
@@ -79,7 +79,7 @@ export class ExamplesPanel {
     if (action === "Save") await this.#view.change(() => send("PATCH", path, { label: input.value }));
     if (action === "Remove") {
       document.getElementById(`add-to-${example.label}`).focus();
-      await this.#view.change(() => send("DELETE", path));
+      await holdingThumbnails(() => this.#view.change(() => send("DELETE", path)));
     }
   }
 }

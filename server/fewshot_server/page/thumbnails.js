@@ -6,10 +6,11 @@ import { element, fill } from "./dom.js";
 const SIZE = 256;
 const AT_ONCE = 3; // leaves the browser connections for real work
 
-const addresses = new Map(); // by file, or by example id: a promise of a blob's URL
+const pictures = new Map(); // by file, or by example id: a promise of a blob
 const loaders = new WeakMap();
 const waiting = new Set();
 let loading = 0;
+let removals = 0;
 
 const observer = new IntersectionObserver(
   (entries) => {
@@ -33,24 +34,36 @@ export function exampleThumbnail(episodeId, id) {
 }
 
 export function forgetThumbnails() {
-  for (const address of addresses.values()) address.then(URL.revokeObjectURL, () => {});
-  addresses.clear();
+  pictures.clear();
   waiting.clear();
   observer.disconnect();
+}
+
+/** Runs `remove` with no thumbnail on its way, so that none is asked of what is gone. */
+export async function holdingThumbnails(remove) {
+  removals++;
+  try {
+    await Promise.allSettled(pictures.values());
+    await remove();
+  } finally {
+    removals--;
+    loadMore();
+  }
 }
 
 function thumbnail(key, request) {
   const frame = element("span.thumbnail");
   const load = async () => {
-    if (!addresses.has(key)) addresses.set(key, request().then((reply) => reply.blob()).then(URL.createObjectURL));
+    if (!pictures.has(key)) pictures.set(key, request().then((reply) => reply.blob()));
     try {
-      fill(frame, element("img", { src: await addresses.get(key), alt: "", draggable: false }));
+      const src = URL.createObjectURL(await pictures.get(key));
+      fill(frame, element("img", { src, alt: "", draggable: false, onload: () => URL.revokeObjectURL(src) }));
     } catch (error) {
-      addresses.delete(key);
+      pictures.delete(key);
       fill(frame, "No picture").title = error.message;
     }
   };
-  if (addresses.has(key)) load();
+  if (pictures.has(key)) load();
   else observer.observe(frame);
   loaders.set(frame, load);
   return frame;
@@ -58,7 +71,7 @@ function thumbnail(key, request) {
 
 function loadMore() {
   for (const frame of waiting) {
-    if (loading === AT_ONCE) return;
+    if (loading === AT_ONCE || removals) return;
     waiting.delete(frame);
     observer.unobserve(frame);
     if (!frame.isConnected) continue;
