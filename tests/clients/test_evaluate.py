@@ -127,7 +127,8 @@ def test_awcol_runs_on_two_backbones_frozen_and_fine_tuned(evaluate, tiny):
     ("sheet", "labels"),
     [
         (
-            "image,MEL,NV,BCC,AKIEC,BKL,DF,VASC\na,0.0,1.0,0,0,0,0,0\nb,1.0,0.0,0,0,0,0,0\n",
+            "image,MEL,NV,BCC,AKIEC,BKL,DF,VASC\na,0.0,1.0,0,0,0,0,0\nb,1.00E+00,0.0,0,0,0,0,0\n"
+            "c,n/a,0,0,0,0,0,0\nd,1,1,0,0,0,0,0\n",
             ["NV", "MEL"],
         ),
         (
@@ -143,7 +144,9 @@ def test_the_benchmarks_own_layouts_are_read(tmp_path, sheet, labels):
         {f"images/{name}.png": noise(0) for name in "abcd"} | {"truth.csv": sheet.encode()},
     )
     for path in (tmp_path, tmp_path / "truth.csv"):
-        assert find_labelled(path, ExitStack()).labels == labels
+        examples = find_labelled(path, ExitStack())
+        assert examples.labels == labels
+        assert examples.warnings == ["Rows left out, as not of exactly one benchmark class: 2."]
 
 
 @pytest.mark.parametrize("split", [",img_path\n0,x/a.png\n1,y/b.png\n", "data\\x\\a.png\r\nb\r\n"])

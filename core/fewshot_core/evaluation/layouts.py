@@ -27,8 +27,15 @@ _Row = dict[str, str]
 
 
 def _isic_label(row: _Row) -> str | None:
-    marked = [name for name in _ISIC_CLASSES if row.get(name.lower()) in ("1", "1.0", "1,0")]
+    marked = [name for name in _ISIC_CLASSES if _is_one(row.get(name.lower(), ""))]
     return marked[0] if len(marked) == 1 else None
+
+
+def _is_one(cell: str) -> bool:
+    try:
+        return float(cell.replace(",", ".")) == 1
+    except ValueError:
+        return False
 
 
 def _chestx_label(row: _Row) -> str | None:
@@ -51,18 +58,19 @@ def find_labelled(path: Path, open_files: ExitStack, label_depth: int = 1) -> Ex
             path.parent,
             [path] if path.suffix.lower() == ".csv" and path.exists() else [],
         )
-    labels: dict[str, str] = {}
-    for sheet in sheets:
-        labels |= _benchmark_labels(sheet)
-    if not labels:
+    rows = {stem: label for sheet in sheets for stem, label in _benchmark_labels(sheet).items()}
+    if not rows:
         return find_examples(path, open_files, label_depth)
+    labels = {stem: label for stem, label in rows.items() if label}
     files = [file for file in list_folder(folder).files if _stem(file.name) in labels]
     if not files:
         raise InputError(
-            f"No image that {sheets[0].name} names is under {folder}. Put it above them."
+            f"No image that {sheets[0].name} labels is under {folder}. Put it above them."
         )
     absent = len(labels) - len({_stem(file.name) for file in files})
     warnings = [f"{absent:,} labelled images are not under {folder}."] if absent else []
+    if unusable := len(rows) - len(labels):
+        warnings.append(f"Rows left out, as not of exactly one benchmark class: {unusable:,}.")
     return Examples(files, [labels[_stem(file.name)] for file in files], warnings)
 
 
@@ -93,7 +101,7 @@ def restrict_to_split(examples: Examples, split: Path) -> Examples:
     return Examples(files, labels, [*examples.warnings, summary])
 
 
-def _benchmark_labels(sheet: Path) -> dict[str, str]:
+def _benchmark_labels(sheet: Path) -> dict[str, str | None]:
     for rows in read_tables(sheet):
         for position, (_, cells) in enumerate(rows[:20]):  # a title may stand above the headings
             headings = [cell.lower() for cell in cells]
@@ -102,9 +110,7 @@ def _benchmark_labels(sheet: Path) -> dict[str, str]:
                     records = (
                         dict(zip(headings, row, strict=False)) for _, row in rows[position + 1 :]
                     )
-                    return {
-                        _stem(row[marks[0]]): label for row in records if (label := label_of(row))
-                    }
+                    return {_stem(row.get(marks[0], "")): label_of(row) for row in records}
     return {}
 
 
