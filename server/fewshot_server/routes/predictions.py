@@ -1,5 +1,6 @@
 """Classifying images."""
 
+from functools import partial
 from typing import Annotated
 
 from anyio import to_thread
@@ -29,7 +30,8 @@ async def predict(
             f"The episode is at revision {episode.revision}, not {form.revision}. Read it again, "
             "or leave `revision` out."
         )
-    images = await to_thread.run_sync(read_images, form, engine.limits)
+    read = partial(read_images, form, engine.limits)
+    images = await to_thread.run_sync(read) if form.archive else read()  # only a zip takes time
     embedded = await engine.embedder.embed(
         images.files, engine.view_of(episode), skip_bad=form.on_error == "skip"
     )

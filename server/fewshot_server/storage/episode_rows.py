@@ -6,7 +6,18 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, or_, select, update
+from sqlalchemy import (
+    BindParameter,
+    ColumnElement,
+    Connection,
+    bindparam,
+    delete,
+    func,
+    insert,
+    or_,
+    select,
+    update,
+)
 
 from fewshot_core.labels import label_warnings
 from fewshot_core.sources.files import clean_name
@@ -34,7 +45,20 @@ class EpisodeRow:
     expires_at: datetime | None
 
 
-_COLUMNS = [episodes.c[field.name] for field in fields(EpisodeRow)]
+def unexpired(moment: datetime | BindParameter[datetime]) -> ColumnElement[bool]:
+    return or_(episodes.c.expires_at.is_(None), episodes.c.expires_at > moment)
+
+
+def _visible_to(
+    owner: str | BindParameter[str], moment: datetime | BindParameter[datetime]
+) -> ColumnElement[bool]:
+    return (episodes.c.owner == owner) & unexpired(moment)
+
+
+# Every prediction runs this, and building it costs more than running it.
+_ONE_EPISODE = select(*(episodes.c[field.name] for field in fields(EpisodeRow))).where(
+    _visible_to(bindparam("owner"), bindparam("moment")), episodes.c.id == bindparam("id")
+)
 
 
 class EpisodeRows:
@@ -46,8 +70,8 @@ class EpisodeRows:
         self._moment = moment or datetime.now(UTC)  # so that nothing expires in a transaction
 
     def get(self, episode_id: str) -> EpisodeRow:
-        query = select(*_COLUMNS).where(self._visible(), episodes.c.id == clean_name(episode_id))
-        if (row := self.connection.execute(query).first()) is None:
+        wanted = {"id": clean_name(episode_id), "owner": self.owner, "moment": self._moment}
+        if (row := self.connection.execute(_ONE_EPISODE, wanted).first()) is None:
             raise NotFoundError(
                 f"There is no episode {episode_id[:64]!r}; it may have been deleted or have "
                 "expired. GET /episodes lists those there are."
@@ -107,11 +131,7 @@ class EpisodeRows:
         return count, int(size or 0)
 
     def _visible(self) -> ColumnElement[bool]:
-        return (episodes.c.owner == self.owner) & unexpired(self._moment)
-
-
-def unexpired(moment: datetime) -> ColumnElement[bool]:
-    return or_(episodes.c.expires_at.is_(None), episodes.c.expires_at > moment)
+        return _visible_to(self.owner, self._moment)
 
 
 def is_taken(connection: Connection, episode_id: str) -> bool:
