@@ -24,7 +24,7 @@ bench: $(VENV)/.bench-$(EXTRA)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 test: $(VENV)/.dev-$(EXTRA)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.dev-$(EXTRA)
 	$(BIN)/ruff check
