@@ -6,7 +6,7 @@ import { element, fill } from "./dom.js";
 const SIZE = 256;
 const AT_ONCE = 3; // leaves the browser connections for real work
 
-const pictures = new Map(); // by file, or by example id: a promise of a blob
+const pictures = new Map(); // by file, or by example id: a promise of a blob's URL
 const loaders = new WeakMap();
 const waiting = new Set();
 let loading = 0;
@@ -34,6 +34,9 @@ export function exampleThumbnail(episodeId, id) {
 }
 
 export function forgetThumbnails() {
+  // Later, because an image of the view that is closing may still be loading.
+  const release = (address) => setTimeout(() => URL.revokeObjectURL(address), 60_000);
+  for (const picture of pictures.values()) picture.then(release, () => {});
   pictures.clear();
   waiting.clear();
   observer.disconnect();
@@ -54,10 +57,9 @@ export async function holdingThumbnails(remove) {
 function thumbnail(key, request) {
   const frame = element("span.thumbnail");
   const load = async () => {
-    if (!pictures.has(key)) pictures.set(key, request().then((reply) => reply.blob()));
+    if (!pictures.has(key)) pictures.set(key, request().then((reply) => reply.blob()).then(URL.createObjectURL));
     try {
-      const src = URL.createObjectURL(await pictures.get(key));
-      fill(frame, element("img", { src, alt: "", draggable: false, onload: () => URL.revokeObjectURL(src) }));
+      fill(frame, element("img", { src: await pictures.get(key), alt: "", draggable: false }));
     } catch (error) {
       pictures.delete(key);
       fill(frame, "No picture").title = error.message;
