@@ -1,7 +1,6 @@
 """The factor that turns a head's scores into logits whose probabilities mean what they say."""
 
 import numpy as np
-from scipy.special import logsumexp
 
 from fewshot_core.support import Classes, Floats
 
@@ -16,7 +15,9 @@ def choose_sharpness(held_out: Floats, classes: Classes, usual: float) -> float:
     """
     scores, truth = held_out[classes.telling], classes.numbers[classes.telling]
     weights = classes.weights[classes.telling] * len(classes.numbers)
-    margins = scores - scores[np.arange(len(scores)), truth, np.newaxis]
+    # Shifted once for all factors. SciPy's `logsumexp` would take most of a small fit's time.
+    below_best = scores - scores.max(axis=1, keepdims=True)
     factors = usual * np.exp(_STEPS)
-    losses = np.array([weights @ logsumexp(factor * margins, axis=1) for factor in factors])
+    losses = np.array([weights @ np.log(np.exp(each * below_best).sum(axis=1)) for each in factors])
+    losses -= factors * (weights @ below_best[np.arange(len(scores)), truth])
     return float(factors[np.argmin(losses + 0.5 * (_STEPS / _PRIOR_DEVIATION) ** 2)])
