@@ -35,9 +35,7 @@ class FeatureSpace:
     def suited_to(cls, parts: Sequence[FeaturePart], raw: Features) -> Self:
         """The weights that these images suggest. They need no labels, so one shot is enough."""
         even = cls.even(parts)
-        variances = np.array(
-            [unit_rows(raw[:, run]).var(axis=0, ddof=1).sum() for run in even.slices], float
-        )
+        variances = np.array([diversity(raw[:, run]) for run in even.slices])
         weights = even.weights / np.sqrt(np.maximum(variances, _LEAST_VARIANCE))
         everyday = np.interp(variances[even.last], _EVERYDAY_VARIANCE, np.log(_LAST_WEIGHT))
         weights[even.last] *= np.exp(everyday)
@@ -73,6 +71,11 @@ class FeatureSpace:
             rows = unit_rows(raw[:, run]) if part.role == "network" else raw[:, run]
             np.multiply(rows, weight**0.5, out=features[:, run])
         return features
+
+
+def diversity(rows: Features) -> float:
+    """The variance of their directions, which is the mean cosine distance between two rows."""
+    return float(unit_rows(rows).var(axis=0, ddof=1).sum())
 
 
 def unit_rows(rows: Features) -> Features:

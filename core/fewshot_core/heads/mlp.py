@@ -16,7 +16,7 @@ _BIAS_INPUT = 0.25  # a constant input, about as large as the others
 _STEPS = 40
 _LEARNING_RATE = 0.3
 _MOMENTUM = 0.9
-_WEIGHT_DECAY = 8.0  # against the loss summed over examples, so it fades as they grow in number
+_WEIGHT_DECAY = 15.0  # against the loss summed over examples, so it fades as they grow in number
 
 
 def fit_mlp(support: Support) -> ShallowHead:
@@ -27,7 +27,7 @@ def fit_mlp(support: Support) -> ShallowHead:
     centred /= deviation
 
     ridge = solve_ridge(centred @ centred.T, classes)
-    sharpness = choose_sharpness(ridge.held_out, classes, _USUAL_SHARPNESS)
+    sharpness = choose_sharpness(ridge.held_out, support, _USUAL_SHARPNESS)
     # The linear path fits its own examples almost perfectly, which would leave nothing to learn.
     # Its held-out scores show the mistakes that it will make on new images.
     logits = sharpness * np.where(classes.telling[:, np.newaxis], ridge.held_out, classes.one_hot)

@@ -25,7 +25,7 @@ def fit_prototypes(support: Support) -> ShallowHead:
     held_out = centred @ weight + bias - lengths[:, np.newaxis] / variance
     count = classes.counts[classes.numbers]
     held_out[np.arange(len(count)), classes.numbers] *= (count / np.maximum(count - 1, 1)) ** 2
-    sharpness = choose_sharpness(held_out, classes, _USUAL_SHARPNESS)
+    sharpness = choose_sharpness(held_out, support, _USUAL_SHARPNESS)
     bias -= centre @ weight
     return ShallowHead(
         sharpness * weight, sharpness * bias, np.zeros((0, classes.ways)), sharpness * held_out

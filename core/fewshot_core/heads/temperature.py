@@ -2,17 +2,25 @@
 
 import numpy as np
 
-from fewshot_core.support import Classes, Floats
+from fewshot_core.feature_space import diversity
+from fewshot_core.support import Floats, Support
 
-_STEPS = np.linspace(-2.5, 2.5, 26)  # the logarithms of the factors tried, around the usual one
-_PRIOR_DEVIATION = 0.7
+_STEPS = np.linspace(-4.5, 2.5, 36)  # the logarithms of the factors tried, around the usual one
+# Student's t, whose tails let classes that cannot be told apart get nearly even odds.
+_PRIOR_LOSSES = 2 * np.log1p((_STEPS / 0.7) ** 2 / 3)
+_USUAL_DIVERSITY = 0.6
+_LEAST_DIVERSITY = 0.06
 
 
-def choose_sharpness(held_out: Floats, classes: Classes, usual: float) -> float:
+def choose_sharpness(held_out: Floats, support: Support, usual: float) -> float:
     """The most probable factor, given each example's scores from a head fitted without it.
 
-    A class's only example says nothing, so with one example a class the answer is `usual`.
+    A class's only example has no such score. With one example a class, all there is to go by is
+    that the more alike they look, the less of their difference is owed to their classes.
     """
+    classes = support.classes
+    if not classes.telling.any():
+        return usual * max(diversity(support.raw), _LEAST_DIVERSITY) / _USUAL_DIVERSITY
     scores, truth = held_out[classes.telling], classes.numbers[classes.telling]
     weights = classes.weights[classes.telling] * len(classes.numbers)
     # Shifted once for all factors. SciPy's `logsumexp` would take most of a small fit's time.
@@ -20,4 +28,4 @@ def choose_sharpness(held_out: Floats, classes: Classes, usual: float) -> float:
     factors = usual * np.exp(_STEPS)
     losses = np.array([weights @ np.log(np.exp(each * below_best).sum(axis=1)) for each in factors])
     losses -= factors * (weights @ below_best[np.arange(len(scores)), truth])
-    return float(factors[np.argmin(losses + 0.5 * (_STEPS / _PRIOR_DEVIATION) ** 2)])
+    return float(factors[np.argmin(losses + _PRIOR_LOSSES)])

@@ -6,16 +6,18 @@ Nothing here assumes that the classes are equally common in the batch.
 import numpy as np
 import scipy.linalg
 
-from fewshot_core.feature_space import unit_rows
 from fewshot_core.propagation.fitted import Fitted
 from fewshot_core.support import Features, Floats, Indices, Points, Support
 
-_STRENGTH = 0.5  # with one example a class; it falls with the square root of their number
+_STRENGTH = 0.7  # with one example a class; it falls with the square root of their number
+_BETWEEN_QUERIES = 2.0  # times the strength of an edge that moves an example
+_FULL_BATCH = 30  # in a smaller one, the nearest image is often of another class
 _PRESUMED_AGREEMENT = 1.0  # in edges: what the examples' own edges must outweigh
 _WIDEST_REACH = 4.0  # in ranks
 _QUERIES_PER_RANK = 16
 _RANKS_KEPT = 24  # beyond six times the reach, an edge weighs next to nothing
-_SCALE_NEIGHBOURS = 10
+_SCALE_NEIGHBOURS = 20
+_SCALE_POWER = 0.6  # at 1, the example of a class that the batch lacks would draw queries to it
 _MOST_EXAMPLES = 256  # more would be slow to refit for each batch, and gain little from moving
 
 
@@ -29,7 +31,9 @@ def propagate_to_neighbours(fitted: Fitted, queries: Points) -> Floats:
     agreement = _cut_edges_between_classes(
         edges[:moving, :moving], support.classes.numbers[:moving]
     )
-    edges *= _STRENGTH * agreement / np.sqrt(support.classes.shots)
+    edges[moving:, moving:] *= _BETWEEN_QUERIES
+    fullness = min(len(queries) / _FULL_BATCH, 1)
+    edges *= _STRENGTH * fullness * agreement**2 / np.sqrt(support.classes.shots)
 
     # Smoothing is (I + L)⁻¹, where L is the graph's Laplacian.
     system = scipy.linalg.cho_factor(np.diag(1 + edges.sum(axis=1)) - edges, overwrite_a=True)
@@ -49,13 +53,17 @@ def _cut_edges_between_classes(edges: Floats, classes: Indices) -> float:
 
 def mutual_neighbours(points: Features, reach: float) -> Floats:
     """Edge weights, which fall with the worse of the two ranks that a pair give each other."""
-    directions = unit_rows(points - points.mean(axis=0))
-    distances = np.maximum(1 - directions @ directions.T, 0)
+    # Euclidean, since angles around the batch's mean are noise when one class fills the batch.
+    centred = points - points.mean(axis=0)  # only for precision
+    products = centred @ centred.T
+    lengths = products.diagonal()
+    distances = np.maximum(lengths + lengths[:, np.newaxis] - 2 * products, 0)
     np.fill_diagonal(distances, np.inf)
 
     # Dividing by each point's local scale keeps dense regions from being everyone's neighbours.
     local = min(_SCALE_NEIGHBOURS, len(points) - 1)
-    distances /= np.sqrt(np.partition(distances, local - 1)[:, :local].mean(axis=1) + 1e-12)
+    scales = np.partition(distances, local - 1)[:, :local].mean(axis=1)
+    distances /= (scales + 1e-12) ** _SCALE_POWER
 
     kept = min(_RANKS_KEPT, len(points) - 1)
     nearest = np.argpartition(distances, kept - 1)[:, :kept]
