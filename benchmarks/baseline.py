@@ -28,10 +28,14 @@ def embed(images: list[UploadFile]) -> NDArray[np.float32]:
         return np.asarray(model(torch.from_numpy(pixels).permute(0, 3, 1, 2)).pooler_output)
 
 
+def fit(features: NDArray[np.float32], labels: list[str]) -> LogisticRegression:
+    return LogisticRegression(max_iter=1000).fit(features, labels)
+
+
 @app.post("/episodes", status_code=201)
 def create(images: list[UploadFile], labels: Annotated[list[str], Form()]) -> dict[str, str]:
     episode_id = uuid.uuid4().hex
-    classifiers[episode_id] = LogisticRegression(max_iter=1000).fit(embed(images), labels)
+    classifiers[episode_id] = fit(embed(images), labels)
     return {"id": episode_id}
 
 

@@ -8,13 +8,14 @@ from multiprocessing import get_context
 
 import numpy as np
 
-from benchmarks.accuracy.rivals import easyfsl
+from benchmarks.accuracy.rivals import easyfsl, plain_baseline
 from benchmarks.accuracy.sets import TITLES, Sets
 from fewshot_core.evaluation.runner import score
 from fewshot_core.evaluation.sampling import MIXES, Sampling
 from fewshot_core.evaluation.scores import Scores, estimate
 from fewshot_core.propagation.co_learning import WEIGHTINGS
 from fewshot_core.runtime.hardware import usable_cores
+from fewshot_export.built_in import BUILT_IN, DEFAULT_BACKBONE
 
 ABLATION_EPISODES = 100
 _DEFAULT, _ALONE = "mlp + neighbours", "mlp + none"
@@ -66,7 +67,9 @@ def _measure_the_default(sets: Sets, name: str, cells: Cells) -> None:
 
 
 def _measure_other_backbones(sets: Sets, name: str, cells: Cells) -> None:
-    others = {"`dinov2-base`": sets.embedded(name, "dinov2-base")}
+    others = {
+        f"`{each}`": sets.embedded(name, each) for each in BUILT_IN if each != DEFAULT_BACKBONE
+    }
     if adapted := sets.adapted_bundle(name):
         others = {"**After `adapt`**": sets.embedded(name, adapted), **others}
     if name in ("eurosat", "cropdisease"):
@@ -74,6 +77,12 @@ def _measure_other_backbones(sets: Sets, name: str, cells: Cells) -> None:
     for (row, data), shots in product(others.items(), (1, 5)):
         scores = score(data, Sampling(shots=shots), data.solver("mlp", ["neighbours"]), quiet=True)
         cells["headline", row].append(_accuracy(scores[_DEFAULT]))
+    if name == "eurosat":
+        data = sets.embedded(name)
+        baseline = plain_baseline(data)
+        for shots in (1, 5):
+            scores = score(data, Sampling(shots=shots), baseline, quiet=True)
+            cells["headline", "The plain baseline"].append(_accuracy(scores["baseline"]))
 
 
 def _measure_other_methods(sets: Sets, name: str, cells: Cells) -> None:

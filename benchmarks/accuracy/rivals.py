@@ -1,7 +1,10 @@
-"""Other people's methods, as solvers on our embeddings."""
+"""Other people's methods, as solvers."""
+
+import io
 
 import numpy as np
 import torch
+from fastapi import UploadFile
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.peers import import_alone
@@ -31,6 +34,21 @@ def easyfsl(data: EmbeddedSet) -> Solver:
                 method(tokens[episode.queries]).detach().softmax(dim=1).numpy()
             )
         return answers
+
+    return solve
+
+
+def plain_baseline(data: EmbeddedSet) -> Solver:
+    """What the speed benchmark's baseline server answers, with each image embedded once."""
+    from benchmarks import baseline  # loads its model
+
+    torch.set_num_threads(1)
+    uploads = (UploadFile(io.BytesIO(file.read())) for file in data.files)
+    tokens = np.concatenate([baseline.embed([upload]) for upload in uploads])
+
+    def solve(episode: Episode) -> dict[str, Floats]:
+        model = baseline.fit(tokens[episode.support], data.classes[episode.support].tolist())
+        return {"baseline": model.predict_proba(tokens[episode.queries])}
 
     return solve
 
