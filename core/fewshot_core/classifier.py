@@ -9,8 +9,8 @@ from scipy.special import softmax
 from fewshot_core.bundle import FeaturePart
 from fewshot_core.familiarity import DEFAULT_THRESHOLD, Familiarity
 from fewshot_core.feature_space import FeatureSpace
-from fewshot_core.heads import DEFAULT_HEAD, HEADS, SLOW_HEADS
-from fewshot_core.heads.head import FitHead, Head
+from fewshot_core.heads import DEFAULT_HEAD, HEADS
+from fewshot_core.heads.head import FitHead, Head, ShallowHead
 from fewshot_core.propagation import DEFAULT_PROPAGATION, PROPAGATIONS
 from fewshot_core.propagation.fitted import Fitted
 from fewshot_core.quality import judge
@@ -52,9 +52,9 @@ class Classifier:
 
         self.space = FeatureSpace.suited_to(parts, raw)
         support = Support(**vars(self._points(raw)), classes=classes)
-        fit = fit or HEADS[head]
-        refit = None if head in SLOW_HEADS else fit
-        self._fitted = Fitted(support, fit(support), refit, second_view or self.space.deeper_half)
+        fitted = (fit or HEADS[head])(support)
+        refit = fitted.refit if isinstance(fitted, ShallowHead) else None
+        self._fitted = Fitted(support, fitted, refit, second_view or self.space.deeper_half)
         self._familiarity = Familiarity.of(FeatureSpace.even(parts), raw)
         self.quality = judge(self._fitted.head.held_out, classes, self._names)
 

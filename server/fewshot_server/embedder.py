@@ -28,14 +28,11 @@ class Embedder:
     async def embed(
         self, files: Sequence[ImageFile], view: View, *, skip_bad: bool = False
     ) -> list[Embedded]:
-        # Every header is read first, so that a doomed request fails before it costs anything.
-        look_up = partial(self._look_up, view)
-        images = await to_thread.run_sync(
-            lambda: [Embedded(file).attempt(look_up, skip_bad) for file in files]
-        )
+        images = [Embedded(file) for file in files]
+        if len(images) > 1:  # every header first, so that a doomed request costs nothing
+            look_up = partial(self._look_up, view)
+            await to_thread.run_sync(lambda: [each.attempt(look_up, skip_bad) for each in images])
         unknown = [image for image in images if image.embedding is None and not image.error]
-        hits = sum(image.embedding is not None for image in images)
-        self._metrics.count_lookups("embedding", hits, hits + len(unknown))
         compute = partial(self._compute, view, time.perf_counter())
         await self._queue.run([partial(image.attempt, compute, skip_bad) for image in unknown])
         return images
@@ -52,19 +49,25 @@ class Embedder:
 
     def _look_up(self, view: View, image: Embedded) -> None:
         content = image.read(self._limits)
-        image.embedding = self._cache.get((view.key, image.sha256))
-        if image.embedding is None:
+        if not self._recall(view, image):
             EncodedImage(image.file.name, content, self._limits)
 
+    def _recall(self, view: View, image: Embedded) -> bool:
+        image.embedding = self._cache.get((view.key, image.sha256))
+        if image.embedding is not None:
+            self._metrics.count_lookup("embedding", hit=True)
+        return image.embedding is not None
+
     def _compute(self, view: View, queued: float, image: Embedded) -> None:
-        key = (view.key, image.sha256)
-        image.embedding = self._cache.get(key)  # a copy may have gone first
-        if image.embedding is None:
+        if not image.sha256:
+            image.read(self._limits)
+        if not self._recall(view, image):  # a copy may have gone first
+            self._metrics.count_lookup("embedding", hit=False)
             started = time.perf_counter()
             pixels = image.decode(view, self._limits, self._budget)
             decoded = time.perf_counter()
             image.embedding = view.backbone.embed(pixels, self._queue.has_one_task)
-            self._cache.put(key, image.embedding)
+            self._cache.put((view.key, image.sha256), image.embedding)
             self._metrics.queueing.observe(started - queued)
             self._metrics.decoding.observe(decoded - started)
             self._metrics.embedding.observe(time.perf_counter() - decoded)

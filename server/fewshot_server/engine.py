@@ -84,7 +84,7 @@ class Engine:
         """
         episode = await store.read(lambda rows: rows.get(episode_id))
         classifier = self._cached(episode)
-        self.metrics.count_lookups("classifier", int(classifier is not None), 1)
+        self.metrics.count_lookup("classifier", hit=classifier is not None)
         if classifier:
             return episode, classifier
         if episode.head not in SLOW_HEADS:
@@ -114,9 +114,11 @@ class Engine:
         self.check_head(episode.head, ConflictError)
         labels, ids = [each.label for each in examples], [each.id for each in examples]
         parts = self.view_of(episode).backbone.manifest.parts
-        fit = self.metrics.fitting.time()(
-            lambda: Classifier(embeddings, labels, parts, episode.head, names=ids)
-        )
+
+        def fit() -> Classifier:
+            with self.metrics.fitting.time():
+                return Classifier(embeddings, labels, parts, episode.head, names=ids)
+
         self.forget(episode.id)
         if episode.head in SLOW_HEADS:
             classifier = await to_thread.run_sync(fit)

@@ -37,6 +37,5 @@ class Metrics:
             "fewshot_cache_lookups", "Cache lookups", ["cache", "result"], registry=registry
         )
 
-    def count_lookups(self, cache: str, hits: int, total: int) -> None:
-        self._lookups.labels(cache, "hit").inc(hits)
-        self._lookups.labels(cache, "miss").inc(total - hits)
+    def count_lookup(self, cache: str, hit: bool) -> None:
+        self._lookups.labels(cache, "hit" if hit else "miss").inc()

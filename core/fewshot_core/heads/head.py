@@ -1,8 +1,8 @@
 """What every head offers once it is fitted."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -38,6 +38,7 @@ class ShallowHead:
     bias: Floats  # [ways + hidden]
     readout: Floats  # [hidden, ways]
     held_out: Floats  # [examples, ways]
+    fit_linear: Callable[[Support], "ShallowHead"]  # to a head with no hidden units
 
     @property
     def nbytes(self) -> int:
@@ -49,3 +50,9 @@ class ShallowHead:
     def logits_from(self, first_layer: Floats) -> Floats:
         ways = self.readout.shape[1]
         return first_layer[:, :ways] + np.maximum(first_layer[:, ways:], 0) @ self.readout
+
+    def refit(self, moved: Support) -> Self:
+        """For the same examples, moved a little. The hidden units take long to train, and stay."""
+        linear, ways = self.fit_linear(moved), self.readout.shape[1]
+        weight = np.hstack([linear.weight, self.weight[:, ways:]])
+        return replace(self, weight=weight, bias=np.hstack([linear.bias, self.bias[ways:]]))

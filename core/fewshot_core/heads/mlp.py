@@ -1,5 +1,7 @@
 """The `mlp` head: a linear path solved in closed form, and a hidden layer trained beside it."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.linalg
 from scipy.special import softmax
@@ -20,22 +22,36 @@ _WEIGHT_DECAY = 15.0  # against the loss summed over examples, so it fades as th
 
 
 def fit_mlp(support: Support) -> ShallowHead:
-    classes = support.classes
-    centre = classes.weights @ support.features
-    centred = support.features - centre
-    deviation = max(np.sqrt(classes.weights @ np.square(centred).sum(axis=1)), 1e-6)
-    centred /= deviation
-
-    ridge = solve_ridge(centred @ centred.T, classes)
-    sharpness = choose_sharpness(ridge.held_out, support, _USUAL_SHARPNESS)
+    linear = _fit_linear_path(support)
+    standard, centre, deviation = _standardise(support)
     # The linear path fits its own examples almost perfectly, which would leave nothing to learn.
     # Its held-out scores show the mistakes that it will make on new images.
-    logits = sharpness * np.where(classes.telling[:, np.newaxis], ridge.held_out, classes.one_hot)
-    hidden, hidden_bias, readout = _train_hidden_layer(centred, logits, classes)
+    hidden, hidden_bias, readout = _train_hidden_layer(standard, linear.held_out, support.classes)
+    hidden /= deviation
+    weight = np.hstack([linear.weight, hidden])
+    bias = np.hstack([linear.bias, hidden_bias - centre @ hidden])
+    return replace(linear, weight=weight, bias=bias, readout=readout)
 
-    weight = np.concatenate([sharpness * (centred.T @ ridge.duals), hidden], axis=1) / deviation
-    bias = np.concatenate([sharpness * ridge.intercept, hidden_bias]) - centre @ weight
-    return ShallowHead(weight, bias, readout, logits)
+
+def _fit_linear_path(support: Support) -> ShallowHead:
+    classes = support.classes
+    standard, centre, deviation = _standardise(support)
+    ridge = solve_ridge(standard @ standard.T, classes)
+    sharpness = choose_sharpness(ridge.held_out, support, _USUAL_SHARPNESS)
+    logits = sharpness * np.where(classes.telling[:, np.newaxis], ridge.held_out, classes.one_hot)
+    weight = sharpness / deviation * (standard.T @ ridge.duals)
+    bias = sharpness * ridge.intercept - centre @ weight
+    return ShallowHead(weight, bias, np.zeros((0, classes.ways)), logits, _fit_linear_path)
+
+
+def _standardise(support: Support) -> tuple[Floats, Floats, float]:
+    """The features with zero mean and unit variance, and the mean and deviation that they had."""
+    weights = support.classes.weights
+    centre = weights @ support.features
+    standard = support.features - centre
+    deviation = max(np.sqrt(weights @ np.einsum("ij,ij->i", standard, standard)), 1e-6)
+    standard /= deviation
+    return standard, centre, deviation
 
 
 def _train_hidden_layer(

@@ -27,6 +27,7 @@ def fit_prototypes(support: Support) -> ShallowHead:
     held_out[np.arange(len(count)), classes.numbers] *= (count / np.maximum(count - 1, 1)) ** 2
     sharpness = choose_sharpness(held_out, support, _USUAL_SHARPNESS)
     bias -= centre @ weight
+    no_readout = np.zeros((0, classes.ways))
     return ShallowHead(
-        sharpness * weight, sharpness * bias, np.zeros((0, classes.ways)), sharpness * held_out
+        sharpness * weight, sharpness * bias, no_readout, sharpness * held_out, fit_prototypes
     )

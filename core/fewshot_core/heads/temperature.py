@@ -8,6 +8,7 @@ from fewshot_core.support import Floats, Support
 _STEPS = np.linspace(-4.5, 2.5, 36)  # the logarithms of the factors tried, around the usual one
 # Student's t, whose tails let classes that cannot be told apart get nearly even odds.
 _PRIOR_LOSSES = 2 * np.log1p((_STEPS / 0.7) ** 2 / 3)
+_AT_ONCE = 1_000_000  # values; every factor at once would take gigabytes in the largest episode
 _USUAL_DIVERSITY = 0.6
 _LEAST_DIVERSITY = 0.06
 
@@ -26,6 +27,8 @@ def choose_sharpness(held_out: Floats, support: Support, usual: float) -> float:
     # Shifted once for all factors. SciPy's `logsumexp` would take most of a small fit's time.
     below_best = scores - scores.max(axis=1, keepdims=True)
     factors = usual * np.exp(_STEPS)
-    losses = np.array([weights @ np.log(np.exp(each * below_best).sum(axis=1)) for each in factors])
+    groups = np.array_split(factors, min(1 + len(factors) * scores.size // _AT_ONCE, len(factors)))
+    totals = [np.exp(np.multiply.outer(group, below_best)).sum(axis=2) for group in groups]
+    losses = np.log(np.concatenate(totals)) @ weights
     losses -= factors * (weights @ below_best[np.arange(len(scores)), truth])
     return float(factors[np.argmin(losses + _PRIOR_LOSSES)])

@@ -13,6 +13,8 @@ from fewshot_server.routes.dependencies import MULTIPART, TheEngine, TheStore
 from fewshot_server.schemas import Prediction, Predictions
 from fewshot_server.uploads import read_images
 
+_TRIVIAL_CLASSIFIER_BYTES = 8_000_000  # its answer to one image costs less than waking a thread
+
 router = APIRouter(tags=["episodes"])
 
 
@@ -37,17 +39,17 @@ async def predict(
     )
     propagation = form.propagation or episode.propagation
 
-    @engine.metrics.propagating.time()
     def answer() -> list[Prediction]:
-        rows = prediction_rows(
-            classifier, embedded, propagation, form.top_k, threshold=episode.unfamiliar_threshold
-        )
+        threshold = episode.unfamiliar_threshold
+        with engine.metrics.propagating.time():
+            rows = prediction_rows(classifier, embedded, propagation, form.top_k, 0, threshold)
         return [Prediction(**row) for row in rows]
 
+    is_trivial = len(embedded) == 1 and classifier.nbytes < _TRIVIAL_CLASSIFIER_BYTES
     return Predictions(
         episode_id=episode.id,
         revision=episode.revision,
         propagation=propagation,
-        predictions=await engine.compute(answer),
+        predictions=answer() if is_trivial else await engine.compute(answer),
         warnings=images.warnings,
     )
