@@ -12,7 +12,6 @@ from fewshot_export.writer import run_graph
 from fewshot_training.run import run
 
 PARTS = [FeaturePart("only", 10)]
-ADAPTED = [*PARTS, FeaturePart("unlabelled", 64, "map")]
 
 
 def slabs(count, seed):
@@ -27,6 +26,7 @@ def test_unlabelled_images_teach_what_the_examples_cannot(monkeypatch):
     monkeypatch.setattr(unlabelled_map, "_SAMPLE", 300)  # so that the rest are streamed
     domain = UnlabelledMap.build(slabs(3000, 0)[0], PARTS)
     assert len(domain.keys) == 3000
+    with_map = [*PARTS, FeaturePart("unlabelled", domain.coordinates.shape[1], "map")]
     queries, truth = slabs(200, 1)
 
     def accuracy(embed, parts, seed):
@@ -40,7 +40,7 @@ def test_unlabelled_images_teach_what_the_examples_cannot(monkeypatch):
         return np.hstack([raw, domain.locate(raw)])
 
     gains = [
-        accuracy(adapted, ADAPTED, seed) - accuracy(np.copy, PARTS, seed) for seed in range(2, 22)
+        accuracy(adapted, with_map, seed) - accuracy(np.copy, PARTS, seed) for seed in range(2, 22)
     ]
     assert np.mean(gains) > 0.03
 
