@@ -42,7 +42,9 @@ async def predict(
     def answer() -> list[Prediction]:
         threshold = episode.unfamiliar_threshold
         with engine.metrics.propagating.time():
-            rows = prediction_rows(classifier, embedded, propagation, form.top_k, 0, threshold)
+            rows = prediction_rows(
+                classifier, embedded, propagation, form.top_k, threshold=threshold
+            )
         return [Prediction(**row) for row in rows]
 
     is_trivial = len(embedded) == 1 and classifier.nbytes < _TRIVIAL_CLASSIFIER_BYTES
